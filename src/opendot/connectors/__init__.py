@@ -1,0 +1,1 @@
+"""Tools that live elsewhere: MCP servers and Composio apps."""

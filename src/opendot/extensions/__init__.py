@@ -1,0 +1,1 @@
+"""What users add as files: plugins, skills and personas."""

@@ -1,0 +1,1 @@
+"""What changed, and how to take it back."""
