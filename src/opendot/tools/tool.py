@@ -1,9 +1,12 @@
 """What a tool is. Built-in tools, plugins and connectors all use this."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from opendot.tools.schema import Signature
 
 if TYPE_CHECKING:
     from opendot.tools.registry import Registry
@@ -26,6 +29,8 @@ class Result:
     text: str
     attachments: tuple[Attachment, ...] = ()
     error: bool = False
+    capped: bool = False
+    """The tool has kept its text to the output limit itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +61,55 @@ class Tool:
     """Its schema is sent with every request."""
     relevant: str | None = None
     """A regular expression: once the conversation matches it, the schema is sent."""
+    shares_loop: bool = False
+    """Its coroutine never blocks, so it runs on the caller's event loop and can use clients bound to that."""
+
+
+@overload
+def tool(function: Callable[..., Any], /) -> Tool: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    effect: Effect = "external",
+    through_workspace: bool = False,
+    core: bool = False,
+    relevant: str | None = None,
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    effect: Effect = "external",
+    through_workspace: bool = False,
+    core: bool = False,
+    relevant: str | None = None,
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a `Tool` of a typed function, sync or async.
+
+    The docstring is the description. A parameter is described by `Annotated[int, "text"]` or by an `Args:`
+    section. A first parameter of type `Context` is filled in by opendot. The function returns text, a
+    `Result`, or a value that is sent as JSON.
+    """
+
+    def make(function: Callable[..., Any]) -> Tool:
+        signature = Signature(function, injected=Context)
+
+        def call(context: Context, arguments: Mapping[str, Any]) -> Any:
+            leading = (context,) if signature.takes_context else ()
+            return function(*leading, **signature.parse(arguments))
+
+        return Tool(
+            name=name or function.__name__,
+            description=signature.description,
+            parameters=signature.schema,
+            call=call,
+            effect=effect,
+            through_workspace=through_workspace,
+            core=core,
+            relevant=relevant,
+            shares_loop=inspect.iscoroutinefunction(function) and not signature.takes_context,
+        )
+
+    return make if function is None else make(function)
