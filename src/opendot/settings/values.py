@@ -3,6 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Claim(NamedTuple):
+    """Project content that takes effect only once trusted. `digest` changes whenever the content does."""
+
+    label: str
+    digest: str
+    trusted: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +43,8 @@ class Settings:
     yes: bool = False
     plan: bool = False
     trusted: bool = False
+    """The user has trusted this project, and none of its claims has changed since."""
+    claims: tuple[Claim, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
