@@ -48,6 +48,15 @@ def read_text(path: Path) -> str | None:
         ) from None
 
 
+def files_under(folder: Path, suffix: str) -> list[Path]:
+    """The files with this suffix at any depth, in order. Hidden ones and linked subfolders are left out."""
+    found = []
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if name.lower().endswith(suffix) and name[0] != "."]
+    return sorted(found)
+
+
 def is_own_markdown(path: Path, root: Path) -> bool:
     """Whether `path` really is Markdown in the workspace. A cloned link could lead the model to a secret."""
     real = Path(os.path.realpath(path))

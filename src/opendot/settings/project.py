@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from opendot.settings import keys, rules, sources
-from opendot.settings.files import is_own_markdown, read_bytes, read_text
+from opendot.settings.files import files_under, is_own_markdown, read_bytes, read_text
 from opendot.settings.problems import Problems
 from opendot.settings.sources import Layer
 from opendot.settings.trust import Claims, file_label
@@ -72,21 +71,16 @@ def from_dotenv(root: Path, claims: Claims, problems: Problems) -> dict[str, str
 
 def claim_files(folder: Path, root: Path, claims: Claims, problems: Problems) -> None:
     """Notes the files that others read later, through `trust.read_trusted`."""
-    for path in _files_with_rights(folder):
-        content = problems.attempt(partial(read_bytes, path), vital=False)
-        is_persona = path.parent == folder / "personas"
-        if content is not None and (not is_persona or re.search(rb"(?i)\bmodel\W*:", content)):
-            claims.admit(file_label(path, root), content)
-
-
-def _files_with_rights(folder: Path) -> Iterator[Path]:
     if not os.path.isdir(folder):
         return
-    yield folder / "mcp.json"
-    for kind, suffix in (("plugins", ".py"), ("personas", ".md")):
-        for parent, _, names in sorted(os.walk(folder / kind)):
-            wanted = (name for name in names if name.lower().endswith(suffix) and not name.startswith("."))
-            yield from (Path(parent, name) for name in sorted(wanted))
+    for path in (folder / "mcp.json", *files_under(folder / "plugins", ".py")):
+        if (content := problems.attempt(partial(read_bytes, path), vital=False)) is not None:
+            claims.admit(file_label(path, root), content)
+    for path in files_under(folder / "personas", ".md"):
+        # One that cannot be read is reported when personas are listed.
+        content = Problems().attempt(partial(read_bytes, path), vital=False)
+        if content and re.search(rb"(?i)\bmodel[^\n\w]{0,20}:", content):
+            claims.admit(file_label(path, root), content)
 
 
 def _only_narrows(name: str, value: Any, user: Layer, root: Path) -> bool:
