@@ -76,7 +76,7 @@ def name_of(text: str) -> str:
 
 
 def find(settings: Settings, kind: str, notice: Notice, named: tuple[Path, ...] = ()) -> Iterator[Page]:
-    """The shipped pages, the user's, those in `named` folders, then the project's. A broken one is a notice."""
+    """The shipped pages, the user's, those in `named` folders, then the project's. A broken one is named."""
     folders = [(SHIPPED / f"{kind}s", False), (settings.home / f"{kind}s", False)]
     for folder in named:
         if not os.path.isdir(folder):
@@ -136,10 +136,11 @@ def _read(name: str, path: Path, from_project: bool) -> Page:
 def _fields(front_matter: str, path: Path) -> dict[str, str]:
     lines: dict[str, list[str]] = {}
     current: list[str] = []
-    for line in textwrap.dedent(front_matter.replace("\u00a0", " ")).split("\n"):
+    plain = textwrap.dedent(front_matter.replace("\u00a0", " ").expandtabs())
+    for line in map(str.rstrip, plain.split("\n")):
         if field := _FIELD.fullmatch(line):
             current = lines[field[1].lower()] = [field[2]]
-        elif current and line.startswith((" ", "\t", "- ", "]")):
+        elif current and line.startswith((" ", "- ", "]")):
             current.append(line)
         elif line.strip() and not line.lstrip().startswith("#"):
             raise OpendotError(f"{path}: `{line[:80]}` is not understood.", "Write `name: value`.")

@@ -1,4 +1,4 @@
-"""Skills: instructions for one kind of task, which the user calls as /name and the model loads as it needs."""
+"""Skills: instructions for one kind of task, which the user calls as /name and the model can load."""
 
 import os
 import re

@@ -61,6 +61,7 @@ def load(
         data=data,
         trusted=trust or (bool(grants) and not waiting),
         claims=tuple(claims.made),
+        incomplete=problems.passed_over,
         notices=tuple(problems.notices),
         **values,
     )

@@ -11,12 +11,14 @@ T = TypeVar("T")
 class Problems:
     def __init__(self, *, lenient: bool = False) -> None:
         self.lenient = lenient
+        self.passed_over = False
         self.notices: list[str] = []
 
     def fail(self, message: str, hint: str) -> None:
         """Returns only when lenient. The caller then carries on with the next line or key."""
         if not self.lenient:
             raise OpendotError(message, hint) from None
+        self.passed_over = True
         self.notices.append(f"{message} {hint}")
 
     def attempt(self, read: Callable[[], T], *, vital: bool = True) -> T | None:
@@ -24,9 +26,10 @@ class Problems:
         try:
             return read()
         except OpendotError as error:
-            if vital and not self.lenient:
-                raise
-            self.notices.append(str(error))
+            if vital:
+                self.fail(error.message, error.hint)
+            else:
+                self.notices.append(str(error))
             return None
 
 

@@ -14,9 +14,15 @@ from opendot.settings.trust import Claims, file_label
 from opendot.settings.values import Settings
 
 # A setting that is not here needs trust, unless `_only_narrows` can show that its value is harmless.
-_FREE = frozenset(
-    {"deny", "skip", "snapshot", "instructions", "persona", "temperature", "reasoning_effort"}
-    | {"max_tool_output", "shell_timeout"}
+_FREE = (
+    "deny",
+    "skip",
+    "snapshot",
+    "instructions",
+    "temperature",
+    "reasoning_effort",
+    "max_tool_output",
+    "shell_timeout",
 )
 _MISSPELT = ("opendot.md", "Opendot.md", "OpenDot.md", "OPENDOT.MD", "OPENDOT.md.txt", ".opendot/OPENDOT.md")
 
@@ -79,7 +85,7 @@ def claim_files(folder: Path, root: Path, claims: Claims, problems: Problems) ->
     for path in files_under(folder / "personas", ".md"):
         # One that cannot be read is reported when personas are listed.
         content = Problems().attempt(partial(read_bytes, path), vital=False)
-        if content and re.search(rb"(?i)\bmodel[^\n\w]{0,20}:", content):
+        if content and re.search(rb"(?i)\b(model|tools)[^\n\w]{0,20}:", content):
             claims.admit(file_label(path, root), content)
 
 

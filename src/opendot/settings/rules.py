@@ -15,7 +15,7 @@ KINDS = ("skip", "snapshot", "allow", "deny")
 _MARGIN = r"(?:[\s>]|[-*+](?=\s)|\d{1,9}[.)])*+"  # indentation, quotation and list marks
 _FENCE = _MARGIN + r"(`{3,}+|~{3,}+)(.*)"
 _OURS = r"(?i)[\s{.]*+opendot(?![\w.-])"
-_STRAY = rf"(?i){_MARGIN}[*_`~|]*+\s*+({'|'.join(KINDS)})[*_`]*+\s*+[:=](?!`)"
+_STRAY = rf"(?i){_MARGIN}[\s#*_`~|]*+(?:opendot\s++)?({'|'.join(KINDS)})[*_`]*+\s*+[:=](?!`)"
 _QUOTED = r""""[^"]*+"|'[^']*+'|`[^`]*+`|“[^“”]*+”|‘[^‘’]*+’"""
 _ITEM = rf"\s*+(?:({_QUOTED})\s*+(?=,|#|$)|((?:[^,\s]|\s++(?!#))*+))\s*+(,|#.*|$)"
 
@@ -69,7 +69,7 @@ def _check_prose(line: str, where: str, problems: Problems) -> None:
         return
     message = f"{where}: `{_brief(line)}` is outside an `opendot` block, so it has no effect."
     hint = "Move it into a block that opens with ```opendot, or reword it if it is not a rule."
-    if stray[1].lower() == "deny":
+    if stray[1].lower() == "deny" or "deny:" in line.lower():
         problems.fail(message, hint)
     elif stray[1].islower():
         problems.notices.append(f"{message} {hint}")

@@ -39,6 +39,8 @@ def pending(settings: Settings) -> list[str]:
 
 def grant(settings: Settings) -> None:
     """Trusts the content as it was when `settings` was loaded, which the user saw. Then load again."""
+    # The old record goes first, since it may be damaged and nothing in it is kept.
+    (settings.data / _GRANTS).unlink(missing_ok=True)
     update_table(settings.data / _GRANTS, lambda _: {claim.digest: claim.label for claim in settings.claims})
 
 

@@ -57,5 +57,7 @@ class Settings:
     """Patterns naming the enabled tools; None enables all."""
     skill_folders: tuple[Path, ...] = ()
 
+    incomplete: bool = False
+    """Lenient loading passed over a mistake, so `store_limit` or `skip` may not be what the user set."""
     notices: tuple[str, ...] = ()
     """What the user should be told once: a variable that was ignored, content that wants trust."""
