@@ -127,6 +127,9 @@ def test_settings_are_the_same_however_the_file_is_saved(project, mine, how):
         ("max_steps = 1.5", "positive whole number"),
         ('api_base = "localhost:8000"', "http://"),
         ("\nmodel = gpt", "line 2"),
+        ("model = “gpt”", "curly quotes"),
+        ('model =\u00a0"gpt"', "no-break space"),
+        ('deny = ["git push —force"]', "long dash"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_fix(project, theirs, text, words):

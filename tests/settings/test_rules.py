@@ -83,6 +83,7 @@ def test_a_deny_rule_holds_in_any_style_of_block(project, text):
         ("```opendot\nallow: ls, deny: rm\n```", 2),
         ("```opendot\nskip: a deny:rm\n```", 2),
         ("```opendot\ndeny: [rm, curl]\n```", 2),
+        ("```opendot\ndeny: rm –rf\n```", 2),
         ("```opendot\ndeny: rm; curl\n```", 2),
         ("```opendot\ndeny: *.{env,pem}\n```", 2),
         ('```opendot\ndeny: "rm" "curl"\n```', 2),

@@ -70,7 +70,14 @@ def _address(value: object) -> str:
 def _list(value: object) -> tuple[str, ...]:
     if not isinstance(value, list | tuple) or not all(isinstance(v, str) and v.strip() for v in value):
         raise ValueError('a list of non-empty patterns, such as ["one", "two"]')
-    return tuple(item.strip() for item in value)
+    if any(map(has_curled_dash, value)):
+        raise ValueError("written with - or -- before an option, not a long dash")
+    return tuple(item.replace("\u00a0", " ").strip() for item in value)
+
+
+def has_curled_dash(pattern: str) -> bool:
+    """Whether an editor has turned the `-` or `--` of an option into a long dash, which would never match."""
+    return not pattern.isascii() and re.search(r"\s[–—−][A-Za-z]", pattern) is not None
 
 
 def _one_of(choices: tuple[str, ...]) -> Callable[[object], str]:

@@ -7,6 +7,7 @@ error, because a rule that is quietly taken for prose protects nothing.
 import re
 from typing import NamedTuple
 
+from opendot.settings.options import has_curled_dash
 from opendot.settings.problems import Problems, suggest
 
 KINDS = ("skip", "snapshot", "allow", "deny")
@@ -107,6 +108,8 @@ def _patterns(kind: str, text: str) -> list[str]:
             patterns.append(bare.strip())
         if end != ",":
             break
+    if any(map(has_curled_dash, patterns)):
+        raise ValueError("An option starts with a long dash. Type - or -- in its place.")
     return [pattern for pattern in patterns if pattern]
 
 

@@ -21,6 +21,12 @@ _ELSEWHERE = {
     "trust": "Run `opendot trust`.",
     "mcp_servers": "MCP servers belong in mcp.json.",
 }
+_PASTED = {
+    "\u00a0": "It holds a no-break space: type a plain one.",
+    "“": 'It holds curly quotes: type " in their place.',
+    "```": "It holds the ``` of a Markdown block: remove those lines.",
+}
+_EXAMPLE = 'A setting looks like: model = "gpt-5.1"'
 
 
 def from_file(path: Path, base: Path, problems: Problems) -> Layer:
@@ -33,7 +39,8 @@ def from_file(path: Path, base: Path, problems: Problems) -> Layer:
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        problems.fail(f"{path} is not valid TOML: {error}.", 'A setting looks like: model = "gpt-5.1"')
+        hint = next((hint for mark, hint in _PASTED.items() if mark in text), _EXAMPLE)
+        problems.fail(f"{path} is not valid TOML: {error}.", hint)
         return {}
     layer: Layer = {}
     for key, value in table.items():
