@@ -1,0 +1,397 @@
+"""`Agent`: what the chat, `-p`, the servers and other programs all drive."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from opendot.agent import telemetry
+from opendot.agent.budget import Budget
+from opendot.agent.choice import ModelChoice
+from opendot.agent.conversation import Conversation
+from opendot.agent.delegation import delegate_tool
+from opendot.agent.events import Compacted, Event, TurnFinished
+from opendot.agent.kit import Hooks, Kit
+from opendot.agent.loop import Loop, overhead
+from opendot.agent.messages import note
+from opendot.agent.model import Model, ModelInfo
+from opendot.agent.outcome import play
+from opendot.agent.prompt import system_prompt
+from opendot.agent.threads import background, in_thread, iterate
+from opendot.agent.toolbox import Toolbox
+from opendot.agent.turn import Approver, Turn
+from opendot.connectors import Server
+from opendot.errors import OpendotError, UsageError
+from opendot.extensions import personas
+from opendot.settings import Settings, load
+from opendot.tools import memory
+from opendot.tools.todos import TodoStore, todo_tools
+from opendot.tools.tool import Attachment, Tool, tool
+from opendot.workspace import Workspace
+from opendot.workspace.caller import Caller
+
+Tools = Iterable[Tool | Callable[..., Any]]
+
+# The settings that can differ between agents on one workspace. Rules and the fence are the workspace's.
+_OWN_SETTINGS = frozenset(
+    [
+        "model",
+        "api_base",
+        "api_key",
+        "temperature",
+        "reasoning_effort",
+        "max_usd",
+        "max_tokens",
+        "max_steps",
+        "plan",
+        "persona",
+        "instructions",
+    ]
+)
+
+
+class Agent(Conversation):
+    """One conversation at a time, on a workspace that other agents may share.
+
+    Making one is quick: the model, plugins, connectors and the first snapshot load in the background, from
+    now on or, with `preload=False`, from `prepare()` or the first turn.
+
+    `flags` are named as the fields of `Settings`, plus `trust`. `session` resumes a saved one ("" for the
+    latest). With `save=False` no session is written and memory is neither read nor offered. `tools` are
+    always described to the model. A `workspace` that is passed in is not closed.
+    """
+
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] = ".",
+        *,
+        workspace: Workspace | None = None,
+        settings: Settings | None = None,
+        model: Model | str | None = None,
+        tools: Tools = (),
+        hooks: Hooks = (),
+        approve: Approver | None = None,
+        todos: TodoStore | None = None,
+        mcp_servers: Iterable[Server] = (),
+        session: str | None = None,
+        save: bool = True,
+        preload: bool = True,
+        kit: Kit | None = None,
+        **flags: Any,
+    ) -> None:
+        if isinstance(model, str):
+            flags["model"] = model
+        settings = settings or (workspace.settings if workspace else None)
+        self.settings = settings = _adjusted(settings, flags) if settings else load(cwd, **flags)
+        super().__init__(settings, session, todos, save=save)
+        telemetry.start_log(settings)
+        self.approve = approve
+        """Asked about whatever cannot be undone. With None, such actions are declined."""
+        self._plan = settings.plan
+        self._budget = Budget(settings)
+        self._choice = ModelChoice(settings, None if isinstance(model, str) else model)
+        self._tools = _as_tools(tools)
+        self._hooks = list(hooks.items() if isinstance(hooks, dict) else hooks)
+        self._owns_kit, self._owns_workspace = kit is None, workspace is None
+        self._kit = kit or Kit(settings, self._hooks, mcp_servers, remember=save)
+        self.registry, self.connectors = self._kit.registry, self._kit.connectors
+        self.skills, self.personas = self._kit.skills, self._kit.personas
+        self.persona = personas.choose(self.personas, settings.persona) if settings.persona else None
+        if self.persona and self.persona.model and model is None and not _model_was_flagged(settings):
+            self._choice.switch(self.persona.model)
+        self.workspace = workspace or Workspace(settings.root, settings)
+        self._loop: Loop | None = None
+        self._work: asyncio.Future[Any] | None = None
+        self._prepared = False
+        write_todos, read_todos = todo_tools(self._todos)
+        self._standard = (
+            tool(effect="read", core=True)(write_todos),
+            tool(effect="read")(read_todos),
+            delegate_tool(self._running_loop),
+        )
+        if preload:
+            self.prepare()
+
+    def prepare(self) -> None:
+        """Starts what a turn will need, and returns at once."""
+        if not self._prepared:
+            self._prepared = True
+            self._choice.preload()
+            self.workspace.prepare()
+            if self._owns_kit:
+                self.connectors.start()
+                background(telemetry.tracing)
+
+    def sibling(
+        self, *, session: str | None = None, mcp_servers: Iterable[Server] = (), **flags: Any
+    ) -> "Agent":
+        """An agent for a new or saved session, with this one's workspace, model, tools, hooks and approver.
+
+        It has a budget and todos of its own. Close it before this one. `flags` override any argument.
+        """
+        mcp_servers = tuple(mcp_servers)
+        self.prepare()
+        settings = replace(self._choice.settings, plan=self.plan, persona=self.persona and self.persona.name)
+        shared: dict[str, Any] = {"tools": self._tools, "approve": self.approve, "save": self._save}
+        if not mcp_servers and not flags.keys() & {"hooks", "save"}:
+            shared["kit"] = self._kit
+        other = Agent(
+            workspace=self.workspace,
+            settings=settings,
+            session=session,
+            mcp_servers=mcp_servers,
+            **{**shared, "hooks": self._hooks, **flags, "preload": False},
+        )
+        if not flags.keys() & {"model", "persona"}:
+            other._choice.switch(self._choice.chosen)
+        return other
+
+    def close(self) -> None:
+        """Interrupts any turn, and ends the connectors and background jobs that this agent owns. It blocks."""
+        self.cancel()
+        if self._owns_kit:
+            self.connectors.close()
+        if self._owns_workspace:
+            self.workspace.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.cancel()
+        await self._settled()
+        await in_thread(self.close)
+
+    async def send(
+        self, text: str, *, attachments: Sequence[Attachment] = (), context: str = "", tools: Tools = ()
+    ) -> AsyncGenerator[Event, None]:
+        """Runs one turn, after any that is still running. Failures arrive in the final `TurnFinished`.
+
+        `text` may start with `/skill` and mention `@path`s; `context` is added as it is. `tools` are for this
+        turn only. Closing the stream interrupts the turn and waits for any change under way.
+        """
+        if not (text.strip() or context.strip() or attachments):
+            raise UsageError("The message is empty.")
+        extra = _as_tools(tools)
+
+        async def converse() -> None:
+            loop = await self._new_loop(turn, extra)
+            self.session.begin_turn(text)
+            try:
+                await loop.tell_news()
+                while self._notes:
+                    self.session.add(note(self.workspace.mask(self._notes.pop(0))))
+                await loop.say(text or "See what is attached.", context, attachments)
+                await loop.run()
+            finally:
+                turn.response = loop.response
+
+        await self._settled()
+        turn = self._new_turn()
+        work = self._start(play(turn, text, converse))
+        work.add_done_callback(lambda _: turn.events.put_nowait(None))
+        try:
+            while event := await turn.events.get():
+                if isinstance(event, TurnFinished):
+                    await asyncio.wait([work])  # so that whoever sees it finds the agent idle
+                yield event
+                turn.events.task_done()
+            work.result()
+        finally:
+            turn.cancel()
+            while not work.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([work])
+
+    def send_sync(self, text: str, **options: Any) -> Iterator[Event]:
+        """`send` for blocking code."""
+        return iterate(self.send(text, **options), self.cancel)
+
+    async def run(self, text: str, **options: Any) -> TurnFinished:
+        """`send`, for when only the outcome matters."""
+        async with aclosing(self.send(text, **options)) as events:
+            return [event async for event in events if isinstance(event, TurnFinished)][-1]
+
+    def cancel(self) -> None:
+        """Interrupts the turn, from any thread. A command is stopped; any other change is completed first."""
+        if turn := self._turn:
+            turn.cancel()
+
+    def steer(self, text: str) -> bool:
+        """Adds to the running turn before its next model call, from any thread. False if none is running."""
+        turn = self._turn
+        return turn is not None and bool(text.strip()) and turn.steer(text)
+
+    async def compact(self, focus: str = "") -> Compacted:
+        """Summarises the older part of the context now. `focus` says what to keep above all."""
+        self._idle()
+        if not self.session.state.messages:
+            raise OpendotError("There is nothing to compact yet.")
+        turn = self._new_turn()
+        turn.budget.steps = 0
+
+        async def summarise() -> Compacted:
+            return await (await self._new_loop(turn, ())).compact(focus)
+
+        done: Compacted = await self._start(summarise())
+        return done
+
+    def caller(self, **fields: Any) -> Caller:
+        """For what the user does in this session: `workspace.run(text, caller=agent.caller(approve=ask))`."""
+        return Caller(**{"session": self.session.id, **fields})
+
+    @property
+    def model(self) -> str | None:
+        """The model's name. None while it is not known whether a local server has one."""
+        return self._choice.name
+
+    async def connect(self) -> ModelInfo:
+        """Waits until the model is ready, without calling it. Raises `NoModel` if there is none or no key."""
+        return (await self._choice.get()).info
+
+    def set_model(self, model: Model | str) -> None:
+        """From the next turn on. `api_base` and `api_key` go only to models of the provider they were for."""
+        self._choice.switch(model)
+
+    def set_key(self, variable: str, value: str) -> None:
+        """A provider's variable for this agent and later siblings. `settings.save_key` keeps one for good."""
+        self._choice.set_key(variable, value)
+        self.settings = self._choice.settings
+
+    def set_persona(self, name: str | None) -> None:
+        """From the next turn on. The model follows the persona, if that names one."""
+        previous, self.persona = self.persona, personas.choose(self.personas, name) if name else None
+        if self.persona and self.persona.model:
+            self._choice.switch(self.persona.model)
+        elif previous and previous.model and previous.model == self._choice.chosen:
+            self._choice.switch(None)
+        self._system = None
+
+    @property
+    def plan(self) -> bool:
+        """In plan mode every change is refused. Setting it holds from the next tool call."""
+        return self._plan
+
+    @plan.setter
+    def plan(self, on: bool) -> None:
+        self._plan = on
+        if turn := self._turn:
+            turn.plan = on
+
+    @property
+    def tools(self) -> list[Tool]:
+        """All that the model can call now."""
+        return list(self._toolbox(()).all().values())
+
+    @property
+    def context_used(self) -> tuple[int, int | None]:
+        """The tokens in the context, and the model's window if that is known."""
+        info = self._choice.info
+        fixed = (
+            0 if self.session.state.measured else overhead(self._prompt(), self._toolbox(()), self.session)
+        )
+        return self.session.context_tokens(fixed), info and self._choice.windows.get(info.name, info.window)
+
+    def take_notices(self) -> list[str]:
+        """What the user should be told between turns. During one, these come as `Notice` events."""
+        return self.registry.take_notices()
+
+    def _new_turn(self) -> Turn:
+        self.prepare()
+        self._turn = Turn(self.workspace, self.registry, self.session, self._budget, self.approve)
+        self._turn.plan = self._plan
+        return self._turn
+
+    def _start(self, work: Any) -> asyncio.Future[Any]:
+        def finished(_: object) -> None:
+            self._turn = self._loop = self._work = None
+
+        self._work = asyncio.ensure_future(work)
+        self._work.add_done_callback(finished)
+        return self._work
+
+    async def _settled(self) -> None:
+        while self._work:
+            await asyncio.wait([self._work])
+
+    async def _new_loop(self, turn: Turn, extra: tuple[Tool, ...]) -> Loop:
+        self._loop = Loop(
+            turn=turn,
+            session=self.session,
+            model=await turn.interruptible(self._choice.get()),
+            system=self._prompt(),
+            toolbox=self._toolbox(extra),
+            emit=turn.emit,
+            windows=self._choice.windows,
+            skills=self.skills,
+            todos=self._todos,
+        )
+        return self._loop
+
+    def _running_loop(self) -> Loop:
+        assert self._loop
+        return self._loop
+
+    def _toolbox(self, extra: tuple[Tool, ...]) -> Toolbox:
+        filters = (self.settings.tools, self.persona and self.persona.tools)
+        own = (*self._standard, *self._tools, *extra)
+        return Toolbox(
+            self.registry,
+            self.connectors,
+            own,
+            tuple(patterns for patterns in filters if patterns is not None),
+        )
+
+    def _prompt(self) -> str:
+        """Fixed for the session, so that saving a memory does not void the provider's cache."""
+        if self._system is None:
+            self._system = system_prompt(
+                self.workspace.root,
+                self.persona.instructions if self.persona else "",
+                self.settings.instructions,
+                memory.recall(self.settings) if self._save else "",
+            )
+        return self._system
+
+
+def run_agent(prompt: str, **options: Any) -> str:
+    """Runs one turn and returns the answer. It takes `Agent`'s arguments, and saves no session or memory.
+
+    A failure or a limit raises `OpendotError`. What the turn changed can be undone as usual.
+    """
+    with Agent(**{"save": False, **options}) as agent:
+        *_, outcome = (event for event in agent.send_sync(prompt) if isinstance(event, TurnFinished))
+    if outcome.stop_reason != "done":
+        error = OpendotError(outcome.message, outcome.hint)
+        error.exit_code = outcome.exit_code
+        raise error
+    return outcome.response
+
+
+def _as_tools(tools: Tools) -> tuple[Tool, ...]:
+    return tuple(replace(given if isinstance(given, Tool) else tool(given), core=True) for given in tools)
+
+
+def _adjusted(settings: Settings, flags: Mapping[str, Any]) -> Settings:
+    if foreign := sorted(flags.keys() - _OWN_SETTINGS):
+        raise UsageError(
+            f"{', '.join(foreign)} cannot be set on an agent that is given its workspace or settings.",
+            "Pass it to opendot.settings.load() for the workspace.",
+        )
+    given = {name: value for name, value in flags.items() if value is not None}
+    if "instructions" in given:
+        given["instructions"] = f"{settings.instructions}\n\n{given['instructions']}"
+    return replace(settings, **given)
+
+
+def _model_was_flagged(settings: Settings) -> bool:
+    """A persona's model beats the configured one, but not one that was asked for outright."""
+    return settings.model not in (None, load(settings.root, trust=settings.trusted, lenient=True).model)

@@ -1,0 +1,69 @@
+"""Crossing between blocking code and the event loop."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_lock = threading.Lock()
+_loop: asyncio.AbstractEventLoop | None = None
+
+
+def background(work: Callable[[], T]) -> Future[T]:
+    """Starts `work` on a thread of its own. A pool would fill up with calls that wait for each other."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return outcome
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(background(work))
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Runs `work` on the process's one background loop, which LiteLLM's connections stay bound to.
+
+    It works where the calling thread already runs a loop, as in a notebook.
+    """
+    global _loop
+    with _lock:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            background(_loop.run_forever)
+    return asyncio.run_coroutine_threadsafe(work, _loop).result()
+
+
+def iterate(items: AsyncGenerator[T, None], stop: Callable[[], object]) -> Iterator[T]:
+    """`items` for blocking code. Leaving early, or Ctrl+C, calls `stop` and waits until they are closed."""
+    busy = asyncio.Lock()
+
+    async def pull() -> list[T]:
+        async with busy:
+            async for item in items:
+                return [item]
+            return []
+
+    async def close() -> None:
+        async with busy, aclosing(items):
+            pass
+
+    try:
+        while pulled := wait_for(pull()):
+            yield pulled[0]
+    finally:
+        if busy.locked():
+            stop()
+        wait_for(close())
