@@ -1,0 +1,67 @@
+"""What a fence has to do, and the form in which a back end says how."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class Unavailable(Exception):
+    """A back end cannot be used here. The message says why."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """Commands write to `root` and `scratch` alone, read all but `hidden`, and reach no socket of the host.
+
+    Every path exists and has its symlinks resolved.
+    """
+
+    root: Path
+    scratch: Path
+    hidden: tuple[Path, ...] = ()
+    read_only: tuple[Path, ...] = ()
+    """Paths in the two writable folders. The root itself may be one."""
+    from_tmp: tuple[Path, ...] = ()
+    """Entries of the host's /tmp to show as they are, where /tmp is private."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a Linux keeper does to itself before it starts any command."""
+
+    writable: tuple[str, ...]
+    readable: tuple[str, ...] | None
+    """None when mounts already hide what has to be hidden. Landlock is then a second layer, if present."""
+    loopback: bool
+    """The network is a private one, so IP sockets are allowed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to start a keeper. One that was started from an equal launch can be used again."""
+
+    wrapper: tuple[str, ...] = ()
+    limits: Limits | None = None
+    own_namespaces: bool = False
+    inodes: tuple[int, ...] = ()
+    """Mounts and Landlock rules hold on to files, not names, so a file that was replaced needs new ones."""
+
+
+def inodes(*paths: str | Path) -> tuple[int, ...]:
+    found = []
+    for path in paths:
+        try:
+            found.append(os.lstat(path).st_ino)
+        except OSError:
+            found.append(0)
+    return tuple(found)
+
+
+def find_program(name: str, root: Path) -> str | None:
+    """A program on PATH, but never one in the workspace: a fenced command could have put it there."""
+    for folder in (*os.get_exec_path(), "/usr/bin", "/bin"):
+        found = shutil.which(name, path=folder) if os.path.isabs(folder) else None
+        if found and (root == root.parent or not Path(found).parent.resolve().is_relative_to(root)):
+            return found
+    return None

@@ -1,0 +1,55 @@
+"""A command that runs in the background."""
+
+import threading
+from collections.abc import Callable
+
+from opendot.workspace.shell.follow import drain, follow
+from opendot.workspace.shell.link import Process
+from opendot.workspace.shell.output import Capped, Decoder
+
+
+class Job:
+    """`status` is None until the command exits. By then `read` has everything that it wrote."""
+
+    def __init__(
+        self, id: int, command: str, process: Process, pipe: int, decoder: Decoder, new: Callable[[], Capped]
+    ) -> None:
+        self.id = id
+        self.command = command
+        self.status: int | None = None
+        self._process = process
+        self._decoder = decoder
+        self._new = new
+        self._unread = new()
+        self._lock = threading.Lock()
+        self._exited = threading.Event()
+        threading.Thread(target=self._follow, args=(pipe,), name=f"opendot-job-{id}", daemon=True).start()
+
+    def read(self) -> str:
+        """The output since the last call, masked and capped."""
+        with self._lock:
+            unread, self._unread = self._unread, self._new()
+        return unread.finish()
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        """The status, or None if it still runs after `timeout` seconds."""
+        self._exited.wait(timeout)
+        return self.status
+
+    def stop(self) -> None:
+        """Ends it and all that it started, and returns when they are gone."""
+        self._process.end()
+        self.wait()
+
+    def _follow(self, pipe: int) -> None:
+        try:
+            status, _ = follow(self._process, pipe, self._take)
+            self._take(b"", final=True)
+            self.status = status
+        finally:
+            self._exited.set()
+            drain(pipe, self._take)
+
+    def _take(self, data: bytes, *, final: bool = False) -> None:
+        with self._lock:
+            self._unread.add(self._decoder.feed(data, final=final))
