@@ -1,0 +1,75 @@
+"""The `write` tool: creates a file, replaces one, or adds to its end."""
+
+from opendot.errors import OpendotError
+from opendot.tools.files import seen
+from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near
+from opendot.tools.tool import Context, tool
+from opendot.tools.wording import count
+
+
+@tool(effect="change", through_workspace=True, core=True)
+def write(context: Context, path: str, content: str, append: bool = False) -> str:
+    """Create or replace a text file, with its folders. To change part of a file, use edit."""
+    real = seen.real_path(context, path)
+    lines = count(len(content.splitlines()), "line")
+    report, written, knows_it_all = f"Created {path} ({lines}).", b"", True
+
+    def apply(data: bytes | None) -> bytes:
+        nonlocal report, written, knows_it_all
+        if not data:
+            written = Encoding().encode(content)
+        elif append:
+            written = data + _appended(data, content, path)
+            report, knows_it_all = f"Appended {lines} to {path}.", seen.is_current(context, real, data)
+        elif real in context.seen and not seen.is_current(context, real, data):
+            raise OpendotError(
+                f"{path} has changed since you last read it, so it was not replaced.",
+                "Read it again, and keep those changes.",
+            )
+        else:
+            written = _replacement(context, data, content)
+            report = f"Replaced {path} ({lines})."
+            if real not in context.seen:
+                report += (
+                    f" It held {count(len(data), 'byte')} that you had not read."
+                    " If you did not mean to replace them, tell the user, who can undo this."
+                )
+        return written
+
+    context.workspace.write(
+        path, apply, f"{'append to' if append else 'write'} {path}", caller=context.caller
+    )
+    if knows_it_all:
+        seen.note(context, real, written)
+    return report
+
+
+def _appended(data: bytes, content: str, path: str) -> bytes:
+    encoding = encoding_of(data)
+    if encoding is None:
+        raise OpendotError(f"{path} is not a text file, so nothing was appended.")
+    text = encoding.decode(data)
+    return encoding.encode(_with_endings(content, newline_near(text, len(text))))
+
+
+def _replacement(context: Context, data: bytes, content: str) -> bytes:
+    """`content` in the old file's encoding and line endings, which the model does not see."""
+    encoding = encoding_of(data)
+    if encoding is None:
+        return Encoding().encode(content)
+    text = encoding.decode(data)
+    masked = context.workspace.mask(text)
+    if masked != text:
+        from_masks = set(masked.split()) - set(text.split())
+        if any(word in content for word in from_masks):
+            raise OpendotError(
+                "The file holds a secret that you saw masked, and this would put the mask in its place.",
+                "Nothing was changed. Use edit on the other lines.",
+            )
+    ending = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+    return encoding.bom + encoding.encode(_with_endings(content.removeprefix("\ufeff"), ending))
+
+
+def _with_endings(content: str, ending: str) -> str:
+    """Content that has a carriage return chose its own endings."""
+    return content if "\r" in content else NEWLINE.sub(ending, content)

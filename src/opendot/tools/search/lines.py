@@ -1,0 +1,112 @@
+"""Finds the lines of a file that match a regular expression, in bounded memory."""
+
+import codecs
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import regex
+
+from opendot.errors import UsageError
+from opendot.tools.files.text import SAMPLE_SIZE, Encoding, encoding_of, marked_encoding, open_regular
+from opendot.tools.search.tree import stop_if
+
+_LONGEST_LINE = 16 * 2**20
+_BLOCK_SECONDS = 0.2
+_LINE_SECONDS = 3.0
+_SEES_PAST_ITS_LINE = re.compile(r"\\[AZzG]|\(\?<?!|\(\?>|[*+?}]\+")
+_MEANS_ELSE_TO_RIPGREP = re.compile(r"\\[<>AZz]|\[[^\]]*(&&|--|~~|\[)|\{,")
+_FUZZY_SYNTAX = re.compile(r"(\\[pPN]\{|\\.)|\{(?![\d,]+\})", re.DOTALL)
+_INVALID_BYTES = re.compile("[\udc80-\udcff]+")
+
+
+@dataclass(frozen=True)
+class Hit:
+    number: int
+    line: str
+    column: int
+
+
+class LinePattern:
+    """A pattern that is matched against one line at a time. One that does not compile is taken literally."""
+
+    def __init__(self, pattern: str) -> None:
+        self.problem: str | None = None
+        # `regex` would read the braces in "{e}" as leave to make errors.
+        pattern_as_sent, pattern = pattern, _FUZZY_SYNTAX.sub(lambda found: found[1] or r"\{", pattern)
+        try:
+            self._compiled = regex.compile(pattern, regex.MULTILINE)
+        except regex.error as error:
+            self.problem = str(error)
+            pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", pattern_as_sent)
+            self._compiled = regex.compile(pattern)
+        self._pattern = pattern
+        self._anchors_at_crlf = "$" in pattern and r"\r" not in pattern
+        self._tries_whole_blocks = not _SEES_PAST_ITS_LINE.search(pattern)
+
+    def ripgrep_arguments(self) -> list[str] | None:
+        """Those that make rg list every file in which `search` finds something, if there are such."""
+        if _MEANS_ELSE_TO_RIPGREP.search(self._pattern):
+            return None
+        arguments = ["--files-with-matches", f"--regexp={self._pattern}"]
+        if self._anchors_at_crlf:
+            arguments.append("--crlf")
+        if not self._pattern.isascii():  # rg does not decode legacy encodings
+            arguments.append(r"--regexp=(?-u:[\x80-\xff])")
+        return arguments
+
+    def search(self, path: str, cancel: threading.Event) -> Iterator[Hit]:
+        """Gives nothing for a binary file."""
+        first = 1
+        for block in self._blocks(path):
+            stop_if(cancel)
+            if self._anchors_at_crlf:
+                block = block.replace("\r\n", "\n")
+            if self._may_match(block):
+                for number, line in enumerate(block.removesuffix("\n").split("\n"), first):
+                    if (column := self._find(line)) is not None:
+                        yield Hit(number, line.removesuffix("\r"), column)
+            first += block.count("\n")
+
+    def _blocks(self, path: str) -> Iterator[str]:
+        """The text in blocks of whole lines. Only a line too long to hold is split."""
+        with open_regular(path) as file:
+            data = file.read(SAMPLE_SIZE)
+            encoding = marked_encoding(data)
+            if encoding is None and b"\0" not in data and not self._pattern.isascii():
+                encoding = encoding_of(data)
+            encoding = encoding or Encoding()
+            errors = "surrogateescape" if encoding.codec == "utf-8" else "replace"
+            decoder = codecs.getincrementaldecoder(encoding.codec)(errors)
+            data, rest = data[len(encoding.bom) :], ""
+            while data:
+                text = rest + decoder.decode(data)
+                if "\0" in text:
+                    return
+                cut = text.rfind("\n") + 1 or (len(text) if len(text) > _LONGEST_LINE else 0)
+                if cut:
+                    yield text[:cut]
+                data, rest = file.read(SAMPLE_SIZE), text[cut:]
+            if rest := rest + decoder.decode(b"", final=True):
+                yield rest
+
+    def _may_match(self, block: str) -> bool:
+        try:
+            return not self._tries_whole_blocks or bool(self._compiled.search(block, timeout=_BLOCK_SECONDS))
+        except TimeoutError:
+            return True
+
+    def _find(self, line: str) -> int | None:
+        try:
+            found = self._compiled.search(line, timeout=_LINE_SECONDS)
+            if found and not line.isascii() and _INVALID_BYTES.search(found[0]):
+                # To rg, nothing matches a byte that is not UTF-8.
+                parts = _INVALID_BYTES.split(line)
+                if not any(self._compiled.search(part, timeout=_LINE_SECONDS) for part in parts):
+                    return None
+        except TimeoutError:
+            raise UsageError(
+                "The pattern backtracks too much.", "Avoid nested or adjacent repeats."
+            ) from None
+        return found.start() if found else None

@@ -1,0 +1,185 @@
+"""The files that a search covers. ripgrep may narrow them down, but it never decides what is in or out."""
+
+import os
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from opendot.errors import Cancelled, OpendotError
+from opendot.tools.files.text import SAMPLE_SIZE, open_regular
+from opendot.tools.search.patterns import IgnoreFile
+
+NEVER_ENTERED = (".git", ".hg", ".svn", ".jj", "node_modules", "__pycache__", ".venv")
+LEFT_OUT = "Ignored files, dependency folders and symlinks are searched only when named."
+
+_RIPGREP_FLAGS = (
+    "--no-config",
+    "--no-messages",
+    "--null",
+    "--hidden",
+    "--no-require-git",
+    "--no-ignore-parent",
+    "--no-ignore-global",
+    "--no-ignore-dot",
+    "--no-ignore-exclude",
+    *(f"--glob=!{name}" for name in NEVER_ENTERED),
+)
+
+_Rules = tuple[IgnoreFile, ...]
+"""Those that apply in a folder, the nearest first."""
+
+
+class Tree:
+    """The regular files under `folder`, less what .gitignore files leave out, as sorted absolute paths."""
+
+    def __init__(self, folder: Path, root: Path, cancel: threading.Event) -> None:
+        self.prefix = os.path.join(folder, "")
+        self._root = root
+        self._cancel = cancel
+        self._inherited = _inherited_rules(folder, root)
+        self._rules: dict[str, _Rules | None] = {self.prefix: _with_own(self.prefix, self._inherited)}
+
+    def files(
+        self,
+        ripgrep: Sequence[str] | None = None,
+        depth: int | None = None,
+        wanted: Callable[[str], object] | None = None,
+    ) -> Iterator[str]:
+        """Those that are `wanted`, down to `depth` levels, found as they are asked for.
+
+        `ripgrep` holds arguments that make rg list at least the files which the caller wants. They only
+        save time: without rg, or if it rejects them, every file is given.
+        """
+        listed = None if ripgrep is None else self._ask_ripgrep(ripgrep, depth)
+        if listed is None:
+            return filter(wanted, self._walk(self.prefix, depth))
+        return filter(self._includes, filter(wanted, listed))
+
+    def _walk(self, folder: str, depth: int | None) -> Iterator[str]:
+        stop_if(self._cancel)
+        rules = self._rules_in(folder)
+        if rules is None or depth == 0:
+            return
+        try:
+            with os.scandir(folder) as entries:
+                names = sorted(
+                    entry.name + "/" if entry.is_dir(follow_symlinks=False) else entry.name
+                    for entry in entries
+                    if entry.is_file(follow_symlinks=False) or entry.is_dir(follow_symlinks=False)
+                )
+        except OSError:
+            return
+        for name in names:
+            if name.endswith("/"):
+                yield from self._walk(folder + name, depth and depth - 1)
+            elif not _ignored(rules, folder, name):
+                yield folder + name
+
+    def _includes(self, path: str) -> bool:
+        cut = path.rindex("/") + 1
+        rules = self._rules_in(path[:cut])
+        return rules is not None and not _ignored(rules, path[:cut], path[cut:])
+
+    def _rules_in(self, folder: str) -> _Rules | None:
+        """None if the folder is left out."""
+        if folder not in self._rules:
+            cut = folder.rindex("/", 0, -1) + 1
+            above = self._rules_in(folder[:cut])
+            if above is None or _ignored(above, folder[:cut], folder[cut:]):
+                self._rules[folder] = None
+            else:
+                self._rules[folder] = _with_own(folder, above)
+        return self._rules[folder]
+
+    def _ask_ripgrep(self, arguments: Sequence[str], depth: int | None) -> Iterator[str] | None:
+        program = _ripgrep_outside(self._root)
+        if program is None:
+            return None
+        command = [program, *_RIPGREP_FLAGS, *arguments]
+        if depth is not None:
+            command.append(f"--max-depth={depth}")
+        base = self.prefix
+        if len(self._inherited) == 1:  # rg would anchor the rules of several in the same folder
+            base = self._inherited[0].folder
+            command.append("--ignore-file=.gitignore")
+        start = self.prefix[len(base) :]
+        try:
+            process = subprocess.Popen(
+                [*command, "--", f"./{start}"],
+                cwd=base,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except (OSError, ValueError):
+            return None
+        with process:
+            while True:
+                try:
+                    output, complaint = process.communicate(timeout=0.1)
+                    break
+                except subprocess.TimeoutExpired:
+                    if self._cancel.is_set():
+                        process.kill()
+        stop_if(self._cancel)
+        # Status 2 with no complaint means only that some file could not be read.
+        if process.returncode < 0 or complaint:
+            return None
+        return (base + name[2:] for name in sorted(os.fsdecode(output).split("\0")[:-1]))
+
+
+def stop_if(cancel: threading.Event) -> None:
+    if cancel.is_set():
+        raise Cancelled("The search was interrupted.")
+
+
+def _ripgrep_outside(root: Path) -> str | None:
+    """rg runs outside the fence, so it must not be one that a fenced command could have put on PATH."""
+    folders = (Path(folder).resolve() for folder in os.get_exec_path())
+    path = os.pathsep.join(str(folder) for folder in folders if not folder.is_relative_to(root))
+    program = shutil.which("rg", path=path)
+    return program if program and not Path(program).resolve().is_relative_to(root) else None
+
+
+def _ignored(rules: _Rules, parent: str, name: str) -> bool:
+    if name.removesuffix("/") in NEVER_ENTERED:
+        return True
+    for file in rules:
+        if (answer := file.ignores(parent, name)) is not None:
+            return answer
+    return False
+
+
+def _with_own(folder: str, above: _Rules) -> _Rules:
+    """The rules in force inside `folder`. As in git, a nested repository starts afresh."""
+    if above and os.path.lexists(folder + ".git"):
+        above = ()
+    try:
+        with open_regular(folder + ".gitignore") as file:
+            text = file.read(SAMPLE_SIZE).decode("utf-8-sig", "surrogateescape")
+    except (OSError, OpendotError):
+        return above
+    return (IgnoreFile(folder, text), *above)
+
+
+def _inherited_rules(folder: Path, root: Path) -> _Rules:
+    """Those of the folders above, up to the repository's top or else the workspace's.
+
+    A folder that they leave out was named on purpose, so they do not apply in it.
+    """
+    line = [folder, *folder.parents]
+    top = next((each for each in line if os.path.lexists(each / ".git")), root if root in line else folder)
+    rules: _Rules = ()
+    for step in reversed(line[: line.index(top)]):
+        parent = os.path.join(step.parent, "")
+        rules = _with_own(parent, rules)
+        if _ignored(rules, parent, step.name + "/"):
+            rules = ()
+    return rules
+
+
+def relative(path: str, root: Path) -> str:
+    """Relative to the workspace if it is inside."""
+    return path.removeprefix(os.path.join(root, ""))

@@ -1,0 +1,1 @@
+"""Tools that leave the machine. Each call is judged, and recorded as not undoable."""
