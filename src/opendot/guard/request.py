@@ -63,6 +63,11 @@ class Holds:
     """A sandbox: no command can reach the host, whatever it is approved to do."""
 
 
+def nothing_skipped(path: Path) -> bool:
+    """Stands for no `skip:` rules, and spares the guard a search beneath whatever a command removes."""
+    return False
+
+
 @dataclass(frozen=True)
 class Ground:
     """Where a request would run."""
@@ -73,7 +78,7 @@ class Ground:
     fence: Holds | None = None
     uncaptured: tuple[Path, ...] = ()
     """Skipped folders, and whatever does not fit the store or cannot be read."""
-    skipped: Callable[[Path], bool] = lambda path: False
+    skipped: Callable[[Path], bool] = nothing_skipped
     """Whether a `skip:` rule leaves this path out of history."""
     too_big: bool = False
     """The workspace as a whole is not captured, so only file tools are undoable."""

@@ -1,0 +1,1 @@
+"""Reading shell text the way bash does, without running any of it."""

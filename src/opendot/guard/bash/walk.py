@@ -1,0 +1,334 @@
+"""Follows a command's control flow, and hands each simple command to the knowledge about programs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from opendot.guard.bash.builtins import BUILTINS, assign
+from opendot.guard.bash.expansion import Expander
+from opendot.guard.bash.scanner import scan
+from opendot.guard.bash.state import Flow, State, common, either, merge
+from opendot.guard.bash.syntax import (
+    MAX_DEPTH,
+    MAX_WORDS,
+    Array,
+    Redirect,
+    Script,
+    Simple,
+    Text,
+    Token,
+    TooComplex,
+    bare,
+)
+from opendot.guard.disk import Disk
+from opendot.guard.findings import NO_SNAPSHOT, UNKNOWN, Effect, Findings, Part, Word
+from opendot.guard.programs.call import Call
+from opendot.guard.programs.catalogue import examine
+
+MAX_TEXT_READ = 2**23
+MAX_UNROLLED = 256
+
+_DESCRIPTOR = re.compile(r"\d*-?")
+_SILENT = Word("")
+_NULL = (Text("/dev/null", False),)
+
+
+def classify(text: str, *, cwd: str, root: str, home: str, scratch: str) -> Findings:
+    """Everything that the command visibly does. Nothing is run, and any text at all gets an answer."""
+    known = {"HOME": home, "PWD": cwd, "TMPDIR": scratch, "IFS": " \t\n"}
+    walker = Walker(root, home, scratch)
+    try:
+        walker.text(text, State(cwd, {name: (Word(value),) for name, value in known.items()}), UNKNOWN)
+    except (TooComplex, RecursionError):
+        walker.findings.truncated = True
+        walker.findings.effects.append(Effect("opaque", "the command is too long or deep to follow", None))
+    return walker.findings
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+@lru_cache(maxsize=256)
+def _parse(outline: str) -> Node | None:
+    root = Parser(_language()).parse(outline.encode() + b"\n").root_node
+    return None if root.has_error else root
+
+
+class Walker:
+    """Branches that may or may not run are all followed, each with the states that can reach it."""
+
+    def __init__(self, root: str, home: str, scratch: str) -> None:
+        self.root, self.home, self.scratch = root, home, scratch
+        self.findings = Findings()
+        self.disk = Disk()
+        self.jumps: list[State] = []
+        """The states at each `break`, `continue` and `return`."""
+        self._functions: dict[str, list[tuple[Script, Node]]] = {}
+        self._unsaved = False
+        self._depth = self._words = self._read = 0
+
+    def text(self, text: str, state: State, stdin: Word) -> Flow:
+        self.spend(1, len(text))
+        return self._script(scan(text), state, stdin)
+
+    def spend(self, words: int, characters: int = 0) -> None:
+        self._words += words
+        self._read += characters
+        if self._words > MAX_WORDS or self._read > MAX_TEXT_READ or self._depth > MAX_DEPTH * 3:
+            raise TooComplex
+
+    def call(self, part: Part, state: State, stdin: Word) -> Flow:
+        """Judges one program or builtin with its expanded arguments."""
+        self._depth += 3
+        self.spend(1 + len(part.words) // 8)
+        self.findings.parts.append(part)
+        call = Call(self, part, state, stdin)
+        builtin = BUILTINS.get(part.words[0].text) if part.words[0].known else None
+        flow = (builtin or examine)(call) or either([call.state], call.output)
+        self._depth -= 3
+        return flow
+
+    def _script(self, script: Script, state: State, stdin: Word) -> Flow:
+        root = _parse(script.outline)
+        if script.broken or not root:
+            self.findings.effects.append(Effect("opaque", "the command's syntax could not be followed", None))
+        if root:
+            return self._node(script, root, [state], stdin)
+        # bash runs the lines before a syntax error, so every command is still judged.
+        states = [state]
+        for command in script.commands.values():
+            states = self._simple(command, states, UNKNOWN).states or states
+        return either(states)
+
+    def _node(self, script: Script, node: Node, states: list[State], stdin: Word) -> Flow:
+        self._depth += 1
+        self.spend(0)
+        flow = self._dispatch(script, node, states, stdin)
+        self._depth -= 1
+        return flow
+
+    def _dispatch(self, script: Script, node: Node, states: list[State], stdin: Word) -> Flow:
+        children = node.named_children
+        match node.type:
+            case "command" | "word" if node.end_byte - node.start_byte == 1:
+                return self._simple(script.commands.get(node.start_byte, Simple()), states, stdin)
+            case "list" | "pipeline" | "redirected_statement" | "negated_command":
+                return self._chain(script, _links(node), states, stdin)
+            case "subshell":
+                return either(states, self._sequence(script, node.children, states, stdin).output)
+            case "program" | "compound_statement" | "do_group":
+                return self._sequence(script, node.children, states, stdin)
+            case "for_statement":
+                return self._for(script, script.commands[children[0].start_byte], children[-1], states)
+            case "while_statement":
+                return self._repeat(script, node.children, states)
+            case "function_definition":
+                name = bare(script.commands[node.start_byte].words[0])
+                # The body is judged here too, as a function can be called in ways that are not seen.
+                self._sequence(script, children[1:], [state.set("@", UNKNOWN) for state in states], UNKNOWN)
+                self._functions.setdefault(name, []).append((script, children[1]))
+                return either(states)
+            case "command" | "ERROR":
+                self.findings.effects.append(Effect("opaque", "the command's syntax is unusual", None))
+        # `if` and `case`: any clause may be skipped.
+        for child in children:
+            states = merge(states + self._node(script, child, states, stdin).states)
+        return either(states)
+
+    def _sequence(self, script: Script, nodes: Sequence[Node], states: list[State], stdin: Word) -> Flow:
+        flow, outputs = either(states), []
+        for node, after in zip(nodes, [*nodes[1:], None], strict=False):
+            if node.is_named:
+                states = flow.states or states
+                flow = self._node(script, node, states, stdin)
+                outputs.append(flow.output)
+                flow = either(states) if after and after.type == "&" else flow
+                # An earlier command may have consumed some of the input.
+                stdin = replace(stdin, known=False)
+        if len(outputs) == 1:
+            return Flow(flow.succeeded, flow.failed, outputs[0])
+        guess = "".join(output.text for output in outputs[:MAX_UNROLLED])
+        return Flow(flow.succeeded, flow.failed, Word(guess, known=False))
+
+    def _chain(self, script: Script, links: list[Node], states: list[State], stdin: Word) -> Flow:
+        """Pipelines joined by `&&` and `||`."""
+        flow, operator, start = Flow(states, []), "&&", 0
+        for end in [*(at for at, link in enumerate(links) if link.type in ("&&", "||")), len(links)]:
+            reached = flow.succeeded if operator == "&&" else flow.failed
+            after = self._pipeline(script, links[start:end], reached or flow.states or states, stdin)
+            output = after.output if not start else replace(after.output, known=False)
+            if operator == "&&":
+                flow = Flow(after.succeeded, merge(flow.failed + after.failed), output)
+            else:
+                flow = Flow(merge(flow.succeeded + after.succeeded), after.failed, output)
+            operator, start = links[end].type if end < len(links) else "", end + 1
+            stdin = replace(stdin, known=False)
+        return flow
+
+    def _pipeline(self, script: Script, links: list[Node], states: list[State], stdin: Word) -> Flow:
+        flow = either(states)
+        stages = [at for at, link in enumerate(links) if link.is_named and link.type != "file_redirect"]
+        for at in stages:
+            # The redirects of a compound command are opened before it runs.
+            redirected = at + 1 < len(links) and links[at + 1].type == "file_redirect"
+            if redirected:
+                self._sequence(script, links[at + 1].named_children, states, UNKNOWN)
+            flow = self._node(script, links[at], states, UNKNOWN if redirected else stdin)
+            stdin = UNKNOWN if redirected else flow.output
+        if len(stages) > 1:
+            return either(states, stdin)
+        return either(flow.states) if links[0].type == "!" else Flow(flow.succeeded, flow.failed, stdin)
+
+    def _for(self, script: Script, header: Simple, body: Node, states: list[State]) -> Flow:
+        part = Part((), header.source, None, unsaved=self._unsaved)
+        ends, mark = [], len(self.jumps)
+        for state in states:
+            expander = self._expander(part, state, UNKNOWN)
+            values = [word for token in header.words[1:] for word in expander.words(token)]
+            current = [expander.state]
+            for value in values if len(values) <= MAX_UNROLLED else [UNKNOWN]:
+                current = [
+                    assign(Call(self, part, s, UNKNOWN), bare(header.words[0]), value) for s in current
+                ]
+                if value.known and not value.beneath:
+                    current = (
+                        merge(self._node(script, body, current, UNKNOWN).states + self.jumps[mark:])
+                        or current
+                    )
+                else:
+                    current = self._repeat(script, [body], current).states
+                ends += self.jumps[mark:]
+                del self.jumps[mark:]
+            ends += current
+        self.jumps += ends if mark else []
+        return either(merge(ends))
+
+    def _repeat(self, script: Script, nodes: Sequence[Node], states: list[State]) -> Flow:
+        """Goes round until a round reaches no new state, forgetting what keeps changing."""
+        mark, rounds = len(self.jumps), 0
+        while True:
+            reached = states
+            for node in nodes:
+                if node.is_named:
+                    reached = merge(reached + self._node(script, node, reached, UNKNOWN).states)
+            reached = merge(reached + self.jumps[mark:])
+            reached = [common(reached)] if rounds > 1 else reached
+            if rounds and reached == states:
+                return either(states)
+            states, rounds = reached, rounds + 1
+
+    def _simple(self, command: Simple, states: list[State], stdin: Word) -> Flow:
+        flows = [self._expanded(command, state, stdin) for state in states]
+        if len(flows) == 1:
+            return flows[0]
+        outputs = {flow.output for flow in flows}
+        return Flow(
+            merge(state for flow in flows for state in flow.succeeded),
+            merge(state for flow in flows for state in flow.failed),
+            outputs.pop() if len(outputs) == 1 else UNKNOWN,
+        )
+
+    def _expander(self, part: Part, state: State, stdin: Word) -> Expander:
+        def substitute(script: Script, state: State) -> Word:
+            return self._script(script, state, replace(stdin, known=False)).output
+
+        return Expander(state, self.disk, substitute, Call(self, part, state, stdin).unresolved)
+
+    def _expanded(self, command: Simple, state: State, stdin: Word) -> Flow:
+        part = Part((), command.source, state.cwd, unsaved=self._unsaved)
+        expander = self._expander(part, state, stdin)
+        words: list[Word] = []
+        for token in command.words:
+            # As in an assignment, the value in `export a=$b` is not split.
+            declares = words and words[0].text in ("export", "local", "declare", "readonly", "typeset")
+            added = [expander.string(token)] if declares else expander.words(token)
+            self.spend(len(added), sum(len(word.text) for word in added))
+            words += added
+        part.words = tuple(words)
+        for redirect in command.redirects:
+            stdin = self._redirect(Call(self, part, state, stdin), redirect, expander)
+        state = expander.state
+        for token in command.assignments:
+            part.assignments += (self._assign(Call(self, part, expander.state, stdin), token, expander),)
+        if not words:
+            self.findings.parts.append(part)
+            return either([expander.state], _SILENT)
+
+        outer = self._unsaved
+        if f"{NO_SNAPSHOT}=1" in part.assignments and not outer:
+            self.findings.prefixed += 1
+            self._unsaved = part.unsaved = True
+        flow = self.call(part, expander.state, stdin)
+        for script, body in tuple(self._functions.get(words[0].text, ())):
+            flow = self._function(script, body, part, expander.state, flow)
+        self._unsaved = outer
+        if command.assignments:
+            names = [text.partition("=")[0] for text in part.assignments]
+            flow = Flow(
+                _restore(flow.succeeded, state, names), _restore(flow.failed, state, names), flow.output
+            )
+        diverted = any(each.operator[0] != "<" and each.target != _NULL for each in command.redirects)
+        return replace(flow, output=replace(flow.output, known=False)) if diverted else flow
+
+    def _function(self, script: Script, body: Node, part: Part, state: State, flow: Flow) -> Flow:
+        """A call is judged both as the function and as the program, since a definition may be skipped."""
+        mark = len(self.jumps)
+        after = self._node(script, body, [state.set("@", *part.words[1:])], UNKNOWN).states
+        return either(merge(flow.states + _restore(after + self.jumps[mark:], state, ["@"])))
+
+    def _assign(self, call: Call, token: Token, expander: Expander) -> str:
+        head, rest = token[0], token[1:]
+        assert isinstance(head, Text)
+        name, _, start = head.value.partition("=")
+        if len(rest) == 1 and isinstance(rest[0], Array):
+            values = [word for element in rest[0].elements for word in expander.words(element)]
+            if any(value.text.startswith("[") for value in values):
+                call.unresolved("sets array elements by index")
+        else:
+            values = [expander.string((Text(start, False), *rest) if start else rest)]
+        self.spend(len(values), sum(len(value.text) for value in values))
+        call.state = expander.state
+        expander.state = assign(call, name, *values)
+        return f"{name}={' '.join(value.text for value in values)}"
+
+    def _redirect(self, call: Call, redirect: Redirect, expander: Expander) -> Word:
+        """Records what is opened, and gives the command's input."""
+        operator = redirect.operator
+        feeds = operator[0] == "<" and redirect.descriptor in ("", "0")
+        if operator.startswith("<<"):
+            body = expander.string(redirect.target)
+            return body if feeds else call.stdin
+        if redirect.descriptor.startswith("{") or (operator == "<" and redirect.descriptor in ("1", "2")):
+            call.unresolved("rearranges its file descriptors")
+        for target in expander.words(redirect.target):
+            if operator[-1] == "&" and target.known and _DESCRIPTOR.fullmatch(target.text):
+                continue
+            if operator == "<":
+                call.touch("read", target, redirect=True)
+            else:
+                call.touch("append" if operator.endswith(">>") else "write", target, redirect=True)
+        return UNKNOWN if feeds else call.stdin
+
+
+def _links(node: Node) -> list[Node]:
+    """A chain's commands and operators in order. The tree's own grouping of them is not bash's."""
+    links, pending = [], [node]
+    while pending:
+        node = pending.pop()
+        if node.type in ("list", "pipeline", "redirected_statement", "negated_command"):
+            pending += reversed(node.children)
+        else:
+            links.append(node)
+    return links
+
+
+def _restore(states: list[State], before: State, names: list[str]) -> list[State]:
+    for name in names:
+        states = [state.set(name, *before.variables.get(name, (UNKNOWN,))) for state in states]
+    return merge(states)

@@ -1,0 +1,108 @@
+"""What the classifier finds in a command. None of it depends on the fence or the rules."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+NO_SNAPSHOT = "OPENDOT_NO_SNAPSHOT"
+
+
+def brief(text: str, limit: int = 80) -> str:
+    """The start of a text's first line, for a message."""
+    shown = text[:limit].partition("\n")[0]
+    return shown if shown == text else shown.rstrip() + "…"
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which of the entries beneath a folder are meant, as globs on their names."""
+
+    only: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    links: bool = True
+    """Symlinks may be among them."""
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """One argument after expansion."""
+
+    text: str
+    known: bool = True
+    """If not, `text` is a guess in which whatever could not be resolved is empty."""
+    beneath: Selection | None = None
+    """The word stands for any of these entries beneath the folder `text`, as `{}` does for find."""
+
+
+UNKNOWN = Word("", known=False)
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    """One program that a command starts. A wrapper and what it wraps are a part each."""
+
+    words: tuple[Word, ...]
+    source: str
+    cwd: str | None
+    assignments: tuple[str, ...] = ()
+    plain: tuple[Word, ...] | None = None
+    """The words without options that precede a subcommand: `git push` for `git -C app push`."""
+    outer: tuple[str, ...] = ()
+    """The wrappers in front of it, with their options: `sudo -E`."""
+    inert: bool = False
+    """Its arguments are data: none of them is a subcommand or another program."""
+    unsaved: bool = False
+    """It is covered by the OPENDOT_NO_SNAPSHOT=1 prefix."""
+
+
+How = Literal["name", "list", "read", "write", "append", "adjust", "remove", "maybe", "git"]
+"""`name` is an argument that may be a path, and `adjust` changes modes or times. `maybe` may write anything
+beneath a folder, and `git` only git's own data or the files that it tracks there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Touch:
+    """A path that a part uses."""
+
+    how: How
+    path: str
+    """Absolute, with symlinks followed as far as the program would follow them."""
+    spelled: str
+    """Absolute, with no symlink followed."""
+    part: Part | None = None
+    beneath: Selection | None = None
+    redirect: bool = False
+
+    @property
+    def changes(self) -> bool:
+        return self.how not in ("name", "list", "read")
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """Something a part does that is not a visible use of a path.
+
+    `opaque` is contained by any fence, `loopback` by one with its own network, `escape` by none.
+    """
+
+    kind: Literal["opaque", "loopback", "escape"]
+    reason: str
+    part: Part | None
+    rule: str = ""
+    """An `allow` rule to offer for it, if there is a narrow one."""
+    destructive: bool = False
+    subject: str | None = None
+    """What an `allow` rule has to match, where one that names the part's program is not enough."""
+
+
+@dataclass
+class Findings:
+    parts: list[Part] = field(default_factory=list)
+    touches: list[Touch] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    prefixed: int = 0
+    """How many commands carry the OPENDOT_NO_SNAPSHOT=1 prefix."""
+    truncated: bool = False
+    """The command was past the limits, so some of it was not read."""

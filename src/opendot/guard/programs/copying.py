@@ -1,0 +1,96 @@
+"""cp, mv, ln and install: where each source lands, and the symlinks that go with it."""
+
+import os
+from dataclasses import replace
+from itertools import islice
+
+from opendot.guard.disk import entries, within
+from opendot.guard.findings import EVERYTHING, Word
+from opendot.guard.programs.arguments import Arguments, parse
+from opendot.guard.programs.call import Call
+from opendot.guard.programs.files import check_root
+
+MAX_COPIED = 50_000
+
+
+def transfer(call: Call) -> None:
+    name = call.name
+    call.part.inert = True
+    valued = "-t --target-directory -S --suffix" + " -m --mode -o --owner -g --group" * (name == "install")
+    arguments = parse(call.args, valued + " --no-preserve --sparse" * (name == "cp"))
+    call.require_known(arguments)
+    if arguments.has("--parents --strip --strip-program --exchange") or any(
+        "/" in suffix.text for suffix in arguments.values("-S --suffix")
+    ):
+        call.opaque("is given an option whose effect cannot be seen")
+    sources, folders = arguments.operands, arguments.values("-t --target-directory")
+    if name == "install" and arguments.has("-d --directory"):
+        for word in sources:
+            call.touch("append", word)
+        return
+    if name == "ln" and len(sources) == 1 and not folders:
+        folders = [Word(".")]
+    if not folders and len(sources) < 2:
+        for word in sources:
+            call.touch("remove" if name == "mv" else "name", word)
+        return
+    destination, sources = (folders[-1], sources) if folders else (sources[-1], sources[:-1])
+    real = call.locate(destination)
+    whole = arguments.has("-T --no-target-directory") or (
+        name == "ln"
+        and arguments.has("-n --no-dereference")
+        and real != call.locate(destination, follow=False)
+    )
+    into = bool(
+        folders or len(sources) > 1 or destination.text.endswith("/") or call.disk.is_folder(real or "")
+    )
+    for source in sources:
+        inside = replace(
+            destination, text=os.path.join(destination.text, os.path.basename(source.text.rstrip("/")))
+        )
+        if whole or not into or not source.known or source.beneath:
+            _place(call, arguments, source, destination)
+        else:
+            _place(call, arguments, source, inside)
+            if not folders and not os.path.isdir(real or "") and len(sources) == 1:
+                _place(call, arguments, source, destination)
+
+
+def _place(call: Call, arguments: Arguments, source: Word, destination: Word) -> None:
+    name = call.name
+    linking = name == "ln" or (name == "cp" and arguments.has("-s --symbolic-link -l --link"))
+    symbolic = linking and arguments.has("-s --symbolic --symbolic-link")
+    deep = name == "mv" or (name == "cp" and arguments.has("-r -R --recursive -a --archive"))
+    keeps_links = deep or linking or arguments.has("-P -d --no-dereference")
+    origin = call.locate(source, follow=False)
+    if name == "mv":
+        check_root(call, source, call.touch("remove", source, EVERYTHING, follow=False))
+    elif linking and not symbolic and not within(call.locate(source) or "/", call.walker.root):
+        call.escape("makes a hard link, through which a file outside the workspace can be changed")
+    else:
+        call.touch("name" if symbolic else "read", source, EVERYTHING if deep else None)
+    merges = os.path.isdir(call.locate(destination) or "")
+    path = call.touch("maybe" if merges else "write", destination, follow=name == "cp" or merges)
+    if not path:
+        return
+    if not source.known or source.beneath or not origin:
+        if merges and name == "cp":
+            call.unresolved("copies to names that are only known when it runs", None)
+    elif symbolic:
+        call.disk.note_link(path, origin if arguments.has("-r --relative") else source.text or None)
+    elif keeps_links:
+        if merges and name == "cp":
+            _overwrite(call, origin, path)
+        call.disk.note_copy(origin, path)
+
+
+def _overwrite(call: Call, source: str, destination: str) -> None:
+    """A folder copied onto another overwrites the entries that both have, through any symlinks."""
+    copied = list(islice(entries(source, EVERYTHING), MAX_COPIED))
+    call.walker.spend(len(copied) // 10)
+    if len(copied) == MAX_COPIED or source in call.disk.written:
+        call.unresolved("copies to names that are only known when it runs", None)
+    for entry in copied:
+        twin = destination + entry[len(source) :]
+        if os.path.islink(twin) or os.path.isfile(twin):
+            call.touch("write", Word(twin))

@@ -1,0 +1,211 @@
+"""Programs whose whole effect is on the files that their arguments name."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from opendot.guard.findings import UNKNOWN, How, Selection, Word
+from opendot.guard.programs.arguments import Arguments, names, parse
+from opendot.guard.programs.call import Call
+
+
+@dataclass(frozen=True)
+class Usage:
+    operands: How | None = "read"
+    """What it does to each operand. None if they are not paths."""
+    valued: str = ""
+    """Options that take a value which is not a path."""
+    paths: dict[str, How] = field(default_factory=dict)
+    """Options that take a path, and what is done to it."""
+    opaque: str = ""
+    """Options that make it run a program or use paths that cannot be seen."""
+    recursive: str = ""
+    leading: str | None = None
+    """The first operand is a pattern or a mode, unless one of these options gives that."""
+    second: How | None = None
+    """What it does to the operands after the first, if that differs."""
+    follow: bool = True
+
+
+_GREP = Usage(
+    valued="-e --regexp -m --max-count -A -B -C --after-context --before-context --context -d --directories "
+    "-D --devices --label --include --exclude --exclude-dir",
+    paths={"-f --file --exclude-from": "read"},
+    recursive="-r -R --recursive --dereference-recursive -d --directories",
+    leading="-e --regexp -f --file",
+)
+_OWNER = Usage(
+    "adjust",
+    "--from",
+    {"--reference": "list"},
+    opaque="-L",
+    recursive="-R --recursive",
+    leading="--reference",
+)
+_LISTED = "--files0-from"
+
+USAGE: dict[str, Usage] = {
+    **dict.fromkeys(
+        names(
+            "arch basename cal df dirname expr factor free getconf groups id jobs locale logname "
+            "lscpu nproc pgrep pidof ps seq sleep tr tty ulimit umask uname uptime whereis who whoami "
+            "yes"
+        ),
+        Usage(None),
+    ),
+    **dict.fromkeys(
+        names("cat cmp colrm column comm expand fmt fold hexdump join nl od paste pr rev"), Usage()
+    ),
+    **dict.fromkeys(names("base32 base64 readelf size strings tac tsort unexpand zcat bzcat xzcat"), Usage()),
+    **dict.fromkeys(names("b2sum cksum md5sum sha1sum sha224sum sha256sum sha384sum sha512sum sum"), Usage()),
+    **dict.fromkeys(("ls", "dir", "stat", "readlink", "realpath", "du"), Usage("list")),
+    **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
+    **dict.fromkeys(("head", "tail"), Usage(valued="-n --lines -c --bytes")),
+    **dict.fromkeys(("chown", "chgrp"), _OWNER),
+    "chmod": _OWNER,
+    "cut": Usage(valued="-d --delimiter -f --fields -c --characters -b --bytes"),
+    "diff": Usage(
+        valued="-U -C -I -x --exclude --label",
+        paths={"--from-file --to-file -X": "read"},
+        recursive="-r --recursive",
+    ),
+    "file": Usage(paths={"-f --files-from -m --magic-file": "read"}, opaque="-C --compile"),
+    "jq": Usage(valued="--indent", paths={"-f --from-file": "read"}, leading="-f --from-file"),
+    "mkdir": Usage("append", "-m --mode"),
+    "mkfifo": Usage("append", "-m --mode"),
+    "rg": Usage(
+        valued="-e --regexp -g --glob --iglob -t --type -T --type-not -m --max-count -A -B -C "
+        "--after-context --before-context --context -r --replace -j --threads "
+        "-M --max-columns --max-depth --color --sort",
+        paths={"-f --file --ignore-file": "read"},
+        opaque="--pre --hostname-bin",
+        leading="-e --regexp -f --file --files",
+    ),
+    "rm": Usage("remove", recursive="-r -R --recursive", follow=False),
+    "rmdir": Usage("remove", follow=False),
+    "shred": Usage("write", "-n --iterations -s --size", {"--random-source": "read"}),
+    "shuf": Usage(valued="-n --head-count -i --input-range", paths={"-o --output": "write"}),
+    "sort": Usage(
+        valued="-k --key -t --field-separator -S --buffer-size",
+        paths={"-o --output": "write", "-T --temporary-directory": "maybe"},
+        opaque=f"--compress-program {_LISTED}",
+    ),
+    "tee": Usage("write"),
+    "touch": Usage("adjust", "-d --date -t", {"-r --reference": "list"}),
+    "tree": Usage("list", "-L -I -P", {"-o": "write"}, opaque="-R"),
+    "truncate": Usage("write", "-s --size", {"-r --reference": "list"}),
+    "uniq": Usage(valued="-f --skip-fields -s --skip-chars -w --check-chars", second="write"),
+    "unlink": Usage("remove", follow=False),
+    "wc": Usage(paths={_LISTED: "read"}),
+    "xxd": Usage(valued="-l -s -c -g -o -n", second="write"),
+}
+# Given lines on their input and no options but these, they print some of those lines unchanged.
+_FILTERS = {"cat": "", "grep": "-v -i -E -F -e", "head": "-n", "sort": "-u -r", "tail": "-n", "uniq": ""}
+
+
+def use_files(call: Call) -> None:
+    """Judges a program of the `USAGE` table."""
+    usage, name = USAGE[call.name], call.name
+    call.part.inert = True
+    if usage.operands is None:
+        return
+    arguments = parse(call.args, " ".join([usage.valued, *usage.paths]))
+    if (
+        usage.opaque
+        or usage.second
+        or any(how not in ("read", "list") for how in usage.paths.values())
+        or arguments.doubtful
+    ):
+        call.require_known(arguments)
+    if arguments.has(usage.opaque):
+        call.opaque("is given an option whose effect cannot be seen")
+    for options, how in usage.paths.items():
+        for value in arguments.values(options):
+            call.touch(how, value)
+
+    operands = arguments.operands
+    # In `chmod -x file` the mode looks like an option.
+    mode_given = name == "chmod" and not arguments.only("-R -v -c -f --recursive --verbose --changes --quiet")
+    if usage.leading is not None and not arguments.has(usage.leading) and not mode_given:
+        if operands and not operands[0].known and usage.operands != "read":
+            call.require_known()
+        operands = operands[1:]
+    beneath = _selection(name, arguments) if name == "rg" or arguments.has(usage.recursive) else None
+    if beneath and not operands and usage.operands == "read" and not (name == "rg" and call.stdin.text):
+        operands = [Word(".")]
+    how = "append" if name == "tee" and arguments.has("-a --append") else usage.operands
+    how = "list" if name == "rg" and arguments.has("--files") else how
+    for at, word in enumerate(operands):
+        if (
+            name == "mkdir"
+            and word.known
+            and not call.disk.removed
+            and os.path.isdir(call.locate(word) or "")
+        ):
+            continue
+        path = call.touch((at and usage.second) or how, word, beneath, follow=usage.follow)
+        if how == "remove":
+            check_root(call, word, path)
+    if (
+        name == "rmdir"
+        and arguments.has("-p --parents")
+        and any(w.text.startswith(("/", "..")) for w in operands)
+    ):
+        call.opaque("also removes the folders above")
+    _pass_on(call, arguments, operands, beneath)
+
+
+def _selection(name: str, arguments: Arguments) -> Selection:
+    only = [value.text for value in arguments.values("--include")]
+    without = [value.text for value in arguments.values("--exclude --exclude-dir" + " -x" * (name == "diff"))]
+    if name == "rg":
+        globs = [os.path.basename(value.text) for value in arguments.values("-g --glob")]
+        only = [glob for glob in globs if not glob.startswith("!")]
+        without = [glob[1:] for glob in globs if glob.startswith("!")]
+        without += [] if only or arguments.has("--hidden -. -u --unrestricted") else [".*"]
+    return Selection(tuple(only), tuple(without))
+
+
+def _pass_on(call: Call, arguments: Arguments, operands: list[Word], beneath: Selection | None) -> None:
+    """What it prints, where a later part may run that or take file names from it."""
+    if call.name in ("cat", "tee") and not arguments.options and (call.name == "tee" or not operands):
+        call.output = call.stdin
+    elif not operands and call.name in _FILTERS and arguments.only(_FILTERS[call.name]):
+        call.output = replace(call.stdin, known=False)
+    elif beneath and len(operands) == 1 and operands[0].known and arguments.has("-l --files-with-matches"):
+        call.output = Word(operands[0].text, False, beneath)
+
+
+def check_root(call: Call, word: Word, path: str | None) -> None:
+    if (
+        path == call.walker.root
+        and not word.beneath
+        and os.path.basename(word.text.rstrip("/")) not in (".", "..")
+    ):
+        call.escape("removes the workspace folder itself", words=len(call.part.words), destructive=True)
+
+
+def _dd(call: Call) -> None:
+    call.require_known()
+    for word in call.args:
+        key, _, value = word.text.partition("=")
+        if key in ("if", "of"):
+            call.touch("read" if key == "if" else "write", Word(value, word.known))
+
+
+def _mktemp(call: Call) -> None:
+    arguments = parse(call.args, "-p --suffix")
+    call.require_known(arguments)
+    folders = arguments.values("-p --tmpdir")
+    default = not arguments.operands or arguments.has("-t --tmpdir")
+    folder = folders[-1] if folders else call.state.get("TMPDIR") if default else Word("")
+    template = arguments.operands[0].text if arguments.operands else "tmp.XXXXXXXXXX"
+    made = Word(os.path.join(folder.text, template), folder.known)
+    call.output = made if call.touch("append", made) else UNKNOWN
+
+
+HANDLERS: dict[str, Callable[[Call], None]] = {
+    **dict.fromkeys(USAGE, use_files),
+    "dd": _dd,
+    "mktemp": _mktemp,
+}
