@@ -139,7 +139,7 @@ class ComposioApi:
         except composio_client.APIConnectionError as error:
             raise OpendotError("Composio did not answer.", "Check the network, and try again.") from error
         except composio_client.APIStatusError as error:
-            said = mask(str((error.details or {}).get("message") or error.message), [self._key])[:500]
+            said = mask(error.message, [self._key])[:500].removeprefix(f"{error.status_code} ")
             raise OpendotError(f"Composio answered with HTTP {error.status_code}: {said}") from error
         except OpendotError:
             raise

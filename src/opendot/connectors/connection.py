@@ -1,17 +1,19 @@
 """One connection to an MCP server, from the handshake to its end, on the official SDK."""
 
+import asyncio
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
 import httpx2
-from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal
 from mcp import Client, types
+from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
@@ -24,11 +26,12 @@ from opendot.connectors.process import MESSAGE_LIMIT, ServerProcess
 from opendot.connectors.results import as_result
 from opendot.connectors.toolset import RemoteTool
 from opendot.connectors.values import Server
-from opendot.connectors.waiting import finish, interrupted
+from opendot.connectors.waiting import POLL_SECONDS, finish, interrupted
 from opendot.errors import OpendotError
 from opendot.tools.tool import Context, Result
 
 _TOOL_LIMIT = 10_000
+_GOODBYE_SECONDS = 2
 _SSE_SIGNS = (400, 404, 405)
 
 Streams = tuple[Any, Any]
@@ -56,6 +59,7 @@ class Connection:
         self._http_status: int | None = None
         self._client: Client | None = None
         self._portal: BlockingPortal | None = None
+        self._cancel: Callable[[], object] = lambda: None
         self._listed = False
         self._stopped = threading.Event()
 
@@ -77,9 +81,8 @@ class Connection:
 
     def stop(self) -> None:
         self._stopped.set()
-        if self._portal:
-            with suppress(RuntimeError):
-                self._portal.call(self._life.cancel)
+        with suppress(RuntimeError):  # The loop has closed already.
+            self._cancel()
 
     def call(self, name: str, context: Context, arguments: Mapping[str, Any]) -> Result:
         """Raises `OpendotError` when no answer came. An error that the tool reports is a result."""
@@ -115,30 +118,42 @@ class Connection:
         raise OpendotError(str(problem), "The call may have taken effect.")
 
     async def _run(self) -> None:
-        server = self._server
-        with anyio.CancelScope() as self._life:
+        life, self._serving = anyio.CancelScope(), anyio.CancelScope()
+
+        def wind_down() -> None:
+            # A server that is connected gets a moment to hear that its session is over.
+            self._serving.cancel()
+            life.deadline = anyio.current_time() + (_GOODBYE_SECONDS if self._listed else 0)
+
+        with life:
+            self._cancel = partial(asyncio.get_running_loop().call_soon_threadsafe, wind_down)
+            if self._stopped.is_set():
+                return
             async with BlockingPortal() as self._portal:
-                if self._stopped.is_set():
-                    return
-                if server.command:
-                    return await self._serve(self._process.transport())
-                auth = None
-                if server.oauth or self._tokens.exists():
-                    auth = await oauth.authentication(server, self._tokens)
-                if server.transport == "sse":
-                    return await self._serve(self._sse(auth))
-                try:
-                    await self._serve(self._http(auth))
-                except Exception:
-                    if server.transport or self._listed or self._http_status not in _SSE_SIGNS:
-                        raise
-                    await self._serve(self._sse(auth))
+                await (self._serve(self._process.transport()) if self._server.command else self._serve_url())
+
+    async def _serve_url(self) -> None:
+        server, auth = self._server, None
+        if server.oauth or self._tokens.exists():
+            auth = await oauth.authentication(server, self._tokens)
+        try:
+            await self._serve(self._sse(auth) if server.transport == "sse" else self._http(auth))
+        except Exception as error:
+            if server.transport or self._listed or self._http_status not in _SSE_SIGNS:
+                raise
+            first = explain(error, server, self._http_status)
+            try:
+                await self._serve(self._sse(auth))
+            except Exception:
+                if self._http_status in _SSE_SIGNS:
+                    raise first from error
+                raise
 
     async def _serve(self, transport: AbstractAsyncContextManager[Streams]) -> None:
         changed, changes = anyio.create_memory_object_stream[None](1)
 
         def note_change() -> None:
-            with suppress(anyio.WouldBlock):
+            with suppress(anyio.WouldBlock, anyio.ClosedResourceError):
                 changed.send_nowait(None)
 
         async def on_message(message: object) -> None:
@@ -146,7 +161,7 @@ class Connection:
                 note_change()
 
         client = Client(
-            self._watched(transport),
+            _watched(transport, on_end=changed.close),
             client_info=types.Implementation(name="opendot", version=__version__),
             read_timeout_seconds=self._server.tool_timeout,
             message_handler=on_message,
@@ -156,15 +171,17 @@ class Connection:
         )
         with changed, changes, anyio.fail_after(self._server.startup_timeout) as start:
             async with client, anyio.create_task_group() as tasks:
-                await tasks.start(self._listen, client, note_change)
+                tasks.start_soon(self._listen, client, note_change)
                 tools = await self._list(client)
                 start.deadline = float("inf")
                 self._client, self._listed = client, True
                 try:
                     self._on_tools(tools)
-                    async for _ in changes:
-                        with suppress(MCPError):  # The tools that were listed before are the best guess.
-                            self._on_tools(await self._list(client))
+                    with self._serving:
+                        async for _ in changes:
+                            with suppress(MCPError, OAuthError):  # The last list is then the best guess.
+                                self._on_tools(await self._list(client))
+                    raise OpendotError("It closed the connection.")
                 finally:
                     self._client = None
 
@@ -187,55 +204,43 @@ class Connection:
             if not page.next_cursor or page.next_cursor in cursors:
                 break
             cursors.append(page.next_cursor)
-        included, excluded = self._server.include_tools, self._server.exclude_tools
-        return [tool for name, tool in tools.items() if name not in excluded and name in (included or tools)]
+        included = tools if self._server.include_tools is None else self._server.include_tools
+        return [tools[name] for name in included if name in tools and name not in self._server.exclude_tools]
 
-    async def _listen(
-        self, client: Client, note_change: Callable[[], None], *, task_status: TaskStatus[None]
-    ) -> None:
+    async def _listen(self, client: Client, note_change: Callable[[], None]) -> None:
         """From protocol 2026-07-28 a server reports changed tools only to a client that asks."""
-        task_status.started()
         offered = client.server_capabilities.tools
         if offered and offered.list_changed:
-            with suppress(ListenNotSupportedError, SubscriptionLost, MCPError, TimeoutError):
+            with suppress(ListenNotSupportedError, SubscriptionLost, MCPError, OAuthError, TimeoutError):
                 async with client.listen(tools_list_changed=True) as events:
                     note_change()  # One may have come between the first listing and now.
                     async for _ in events:
                         note_change()
 
-    @asynccontextmanager
-    async def _watched(self, transport: AbstractAsyncContextManager[Streams]) -> AsyncIterator[Streams]:
-        """The SDK notices a server that went away only at the next call, which then fails for nothing."""
-        deliver, delivered = anyio.create_memory_object_stream[Any]()
+    def _http_client(self, auth: httpx2.Auth | None, *telling: str) -> httpx2.AsyncClient:
+        """`telling` are the methods whose HTTP status can explain a failure."""
 
-        async def relay(incoming: Any) -> None:
-            async for message in incoming:
-                await deliver.send(message)
-            raise OpendotError("It closed the connection.")
+        async def on_request(request: httpx2.Request) -> None:
+            if request.method in telling:
+                self._http_status = None
+            elif request.method == "DELETE":
+                request.extensions["timeout"] = httpx2.Timeout(_GOODBYE_SECONDS).as_dict()
 
-        with deliver, delivered:
-            async with transport as (incoming, outgoing), anyio.create_task_group() as tasks:
-                tasks.start_soon(relay, incoming)
-                yield delivered, outgoing
-                tasks.cancel_scope.cancel()
-
-    def _http_client(self, auth: httpx2.Auth | None) -> httpx2.AsyncClient:
-        async def note_status(response: httpx2.Response) -> None:
-            # A streamable server may refuse the optional GET stream, which says nothing about the calls.
-            if response.request.method == "POST" or self._client is None:
+        async def on_response(response: httpx2.Response) -> None:
+            if response.request.method in telling:
                 self._http_status = response.status_code
 
         return httpx2.AsyncClient(
             headers={name: value.strip() for name, value in self._server.headers.items()},
             auth=auth,
             timeout=httpx2.Timeout(30, read=None),
-            event_hooks={"response": [note_status]},
+            event_hooks={"request": [on_request], "response": [on_response]},
         )
 
     @asynccontextmanager
     async def _http(self, auth: httpx2.Auth | None) -> AsyncIterator[Streams]:
         async with (
-            self._http_client(auth) as http,
+            self._http_client(auth, "POST") as http,
             streamable_http_client(
                 self._server.url or "", http_client=http, max_sse_event_size=MESSAGE_LIMIT
             ) as streams,
@@ -243,9 +248,31 @@ class Connection:
             yield streams
 
     def _sse(self, auth: httpx2.Auth | None) -> AbstractAsyncContextManager[Streams]:
-        http = self._http_client(auth)
+        http = self._http_client(auth, "GET", "POST")
         return sse_client(
             self._server.url or "",
             httpx_client_factory=lambda headers=None, timeout=None, auth=None: http,
             max_sse_event_size=MESSAGE_LIMIT,
         )
+
+
+@asynccontextmanager
+async def _watched(
+    transport: AbstractAsyncContextManager[Streams], on_end: Callable[[], None]
+) -> AsyncIterator[Streams]:
+    """The SDK notices a server that went away only at the next call, which then fails for nothing."""
+    deliver, delivered = anyio.create_memory_object_stream[Any]()
+
+    async def relay(incoming: Any) -> None:
+        with deliver, suppress(anyio.BrokenResourceError):
+            async for message in incoming:
+                await deliver.send(message)
+        # An answer that came just before the end still has to reach its caller.
+        await anyio.sleep(POLL_SECONDS)
+        on_end()
+
+    with deliver, delivered:
+        async with transport as (incoming, outgoing), anyio.create_task_group() as tasks:
+            tasks.start_soon(relay, incoming)
+            yield delivered, outgoing
+            tasks.cancel_scope.cancel()

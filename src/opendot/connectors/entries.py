@@ -37,7 +37,7 @@ def parse(name: str, entry: object) -> Server:
     """Fields that mean nothing to opendot are ignored. Raises `UsageError` if the entry cannot work."""
     if not isinstance(entry, dict):
         raise UsageError("Its entry must be an object, in braces.")
-    known = _known(entry, Server) | {"name": name}
+    known: dict[str, Any] = _known(entry, Server) | {"name": name}
     if isinstance(words := known.get("command"), list) and words and "args" not in known:
         known["command"], known["args"] = words[0], words[1:]
     for key in ("command", "url", "cwd"):
@@ -46,8 +46,8 @@ def parse(name: str, entry: object) -> Server:
     if isinstance(known.get("args"), list):
         known["args"] = [_as_text(word) for word in known["args"]]
     for key in ("env", "headers"):
-        if isinstance(known.get(key), dict):
-            known[key] = {label.strip(): _as_text(value) for label, value in known[key].items()}
+        if isinstance(pairs := known.get(key), dict):
+            known[key] = {label.strip(): _as_text(value) for label, value in pairs.items()}
     if isinstance(kind := known.get("transport"), str) and fold(kind) != "remote":
         if fold(kind) not in _TRANSPORTS:
             raise UsageError(f'Its type "{kind}" is not supported.', "Use stdio, http or sse.")
