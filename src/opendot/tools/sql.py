@@ -4,8 +4,7 @@ import json
 import re
 import sqlite3
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Annotated
 
@@ -21,7 +20,6 @@ _QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]"""
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _SEMICOLON = re.compile(rf"{_QUOTED}|{_COMMENT}|(;)", re.DOTALL)
 _PADDING = re.compile(rf"(?:[\s;]|{_COMMENT})*+", re.DOTALL)
-_NEVER_WRITES = re.compile(r"(?i)(SELECT|VALUES|EXPLAIN)\b")
 # On a read-only connection, these would succeed and do nothing.
 _WRITES_SILENTLY = re.compile(r"(?i)VACUUM\b|PRAGMA\s[^;]*\b(journal_mode\s*[=(]|wal_checkpoint|query_only)")
 _RUNS_ALONE = re.compile(r"(?i)(BEGIN|VACUUM)\b|PRAGMA\s[^;]*\b(journal_mode|wal_checkpoint|foreign_keys)\b")
@@ -57,7 +55,7 @@ def sql(
     elif not any(statement.upper().startswith("CREATE") for statement in statements):
         raise OpendotError(f"{path} does not exist.", "CREATE TABLE makes a new database.")
 
-    summary = workspace.mask(f"sql {path}: {clipped(' '.join(query.split()), 200)}")
+    summary = f"sql {path}: {clipped(' '.join(workspace.mask(query).split()), 200)}"
     with (
         workspace.editing(path, summary, caller=caller) as real,
         closing(connect(real.as_uri())) as connection,
@@ -102,9 +100,7 @@ def _run(
                 connection.execute("BEGIN")
             with closing(connection.execute(statement, parameters)) as cursor:
                 if cursor.description:
-                    tables.append(_table(cursor))
-                if not _NEVER_WRITES.match(statement):
-                    deque(cursor, 0)  # RETURNING: the statement is complete only after its last row
+                    tables.append(_table(cursor, context.workspace.mask))
         connection.commit()
     except (sqlite3.Error, OverflowError) as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -125,15 +121,15 @@ def _run(
     return "\n\n".join(tables) or "Done. Nothing was changed."
 
 
-def _table(cursor: sqlite3.Cursor) -> str:
-    lines = [_row([column[0] for column in cursor.description])]
+def _table(cursor: sqlite3.Cursor, mask: Callable[[str], str]) -> str:
+    lines = [_row([column[0] for column in cursor.description], mask)]
     for row in cursor:
         if len(lines) > MOST_ROWS:
             return "\n".join([*lines, f"(more than {MOST_ROWS} rows; page with LIMIT and OFFSET)"])
-        lines.append(_row(row))
+        lines.append(_row(row, mask))
     return "\n".join([*lines, f"({count(len(lines) - 1, 'row')})"])
 
 
-def _row(values: Sequence[object]) -> str:
-    cells = [clipped(value, _CELL_WIDTH) if isinstance(value, str) else value for value in values]
+def _row(values: Sequence[object], mask: Callable[[str], str]) -> str:
+    cells = [clipped(mask(value), _CELL_WIDTH) if isinstance(value, str) else value for value in values]
     return json.dumps(cells, ensure_ascii=False, default=lambda blob: {"blob_bytes": len(blob)})

@@ -1,9 +1,6 @@
 """How numbers and paths appear in the tools' results."""
 
 import json
-import string
-
-_KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/"
 
 
 def count(number: int, noun: str) -> str:
@@ -16,17 +13,7 @@ def shown_path(path: str) -> str:
 
 
 def clipped(line: str, width: int, around: int = 0) -> str:
-    """At most `width` characters of the line, near the position `around`.
-
-    A cut never falls inside a word that could be a key, since half a key would escape masking.
-    """
-    if len(line) <= width:
-        return line
+    """`width` characters near the position `around`. Mask first: half a key is no longer recognised."""
     start = max(min(around - width // 3, len(line) - width), 0)
     end = start + width
-    part = line[start:end]
-    if start:
-        part = "…" + part.lstrip(_KEY_CHARACTERS)
-    if end < len(line):
-        part = part.rstrip(_KEY_CHARACTERS) + "…"
-    return part
+    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -28,7 +28,7 @@ def edit(
         if encoding is None:
             raise OpendotError(f"{path} is not a text file.", "For an Office file, look with find_tools.")
         text = encoding.decode(data)
-        splices = plan(text, old, new, every=all)
+        splices = plan(text, old, new, all, context.workspace.mask)
         edited = _spliced(data, text, splices, encoding)
         knows_the_rest = seen.is_current(context, real, data)
         line = line_number(text, splices[0].start)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import SequenceMatcher, get_close_matches
 
@@ -27,10 +28,11 @@ class Splice:
     text: str
 
 
-def plan(text: str, old: str, new: str, every: bool) -> list[Splice]:
+def plan(text: str, old: str, new: str, every: bool, mask: Callable[[str], str] = str) -> list[Splice]:
     """The splices, in order, that turn `old` into `new`. Raises unless it is clear what is meant.
 
     Line endings never matter. Differences in spaces and tabs are forgiven only if nothing matches exactly.
+    An error quotes the file through `mask`.
     """
     old, new = NEWLINE.sub("\n", old), NEWLINE.sub("\n", new)
     if old == new:
@@ -48,11 +50,11 @@ def plan(text: str, old: str, new: str, every: bool) -> list[Splice]:
             pattern = re.compile(_ANY_NEWLINE.join(map(line_pattern, before.split("\n"))) + anchor)
             matches = list(pattern.finditer(text)) if every else _first_matches(pattern, text)
             if len(matches) > 1 and not every:
-                raise _ambiguous(text, matches)
+                raise _ambiguous(text, matches, mask)
             splices = [splice for match in matches if (splice := _fit(text, match, before, after))]
             if splices and len(splices) == len(matches):
                 return splices
-    raise OpendotError(f"old was not found. Nothing was changed.{_nearest(text, old)}")
+    raise OpendotError(f"old was not found. Nothing was changed.{_nearest(mask(text), old)}")
 
 
 def _loose_line(line: str) -> str:
@@ -122,8 +124,8 @@ def line_number(text: str, position: int) -> int:
     return 1 + (text.count("\n", 0, position) if "\n" in text else text.count("\r", 0, position))
 
 
-def _ambiguous(text: str, matches: list[re.Match[str]]) -> OpendotError:
-    lines = NEWLINE.split(text)
+def _ambiguous(text: str, matches: list[re.Match[str]], mask: Callable[[str], str]) -> OpendotError:
+    lines = NEWLINE.split(mask(text))
     places = sorted({line_number(text, match.start()) - 1 for match in matches[:_SHOWN_MATCHES]})
     shown = "\n--\n".join(_excerpt(lines, place - 1, 3) for place in places)
     times = f"more than {_SHOWN_MATCHES}" if len(matches) > _SHOWN_MATCHES else len(matches)

@@ -1,6 +1,7 @@
 """The `write` tool: creates a file, replaces one, or adds to its end."""
 
 from opendot.errors import OpendotError
+from opendot.guard.secrets import MASK
 from opendot.tools.files import seen
 from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near
 from opendot.tools.tool import Context, tool
@@ -58,14 +59,11 @@ def _replacement(context: Context, data: bytes, content: str) -> bytes:
     if encoding is None:
         return Encoding().encode(content)
     text = encoding.decode(data)
-    masked = context.workspace.mask(text)
-    if masked != text:
-        from_masks = set(masked.split()) - set(text.split())
-        if any(word in content for word in from_masks):
-            raise OpendotError(
-                "The file holds a secret that you saw masked, and this would put the mask in its place.",
-                "Nothing was changed. Use edit on the other lines.",
-            )
+    if content.count(MASK) > text.count(MASK) and context.workspace.mask(text) != text:
+        raise OpendotError(
+            "The file holds a secret that you saw masked, and this would put the mask in its place.",
+            "Nothing was changed. Use edit on the other lines.",
+        )
     ending = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
     return encoding.bom + encoding.encode(_with_endings(content.removeprefix("\ufeff"), ending))
 

@@ -39,7 +39,8 @@ def codebase_search(context: Context, query: str) -> str:
         ranked = rank(lines, query)
         if lines and (ranked or not per_file[name]):  # with no line to show, it was the name that matched
             best = ranked[0] if ranked else 0
-            hits.append(f"{shown_path(name)}:{first + best}: {clipped(lines[best].strip(), _LINE_WIDTH)}")
+            line = clipped(workspace.mask(lines[best].strip()), _LINE_WIDTH)
+            hits.append(f"{shown_path(name)}:{first + best}: {line}")
             per_file[name] += 1
         if len(hits) == MOST_HITS:
             break

@@ -27,7 +27,7 @@ def glob(context: Context, pattern: str) -> str:
     by_folder: dict[str, list[str]] = defaultdict(list)
     named = []
     for choice in expand_braces(pattern):
-        folder, rest = _split(choice)
+        folder, rest = _split(choice, workspace.root)
         by_folder[folder].append(rest)
         named.append(os.path.normpath(workspace.root / os.path.expanduser(choice)))
 
@@ -40,15 +40,20 @@ def glob(context: Context, pattern: str) -> str:
     return "\n".join(paths) or f"No files match. {LEFT_OUT}"
 
 
-def _split(pattern: str) -> tuple[str, str]:
+def _split(pattern: str, root: Path) -> tuple[str, str]:
     """The folder that the pattern names outright, and the pattern for paths inside it."""
     if pattern.endswith("/"):
         pattern += "**"
     if "/" not in pattern:
         return ".", f"**/{pattern}"
-    wildcard = WILDCARD.search(pattern)
-    cut = pattern.rfind("/", 0, wildcard.start() if wildcard else None) + 1
-    return pattern[:cut] or ".", pattern[cut:]
+    folder, rest = "/" if pattern.startswith("/") else "", pattern.lstrip("/")
+    while "/" in rest:
+        name, _, below = rest.partition("/")
+        # Web frameworks have folders with names like [id].
+        if WILDCARD.search(name) and not os.path.isdir(root / folder / name):
+            break
+        folder, rest = f"{folder}{name}/", below
+    return folder or ".", rest
 
 
 def _matches(context: Context, folder: str, patterns: list[str]) -> Iterator[str]:
@@ -61,7 +66,6 @@ def _matches(context: Context, folder: str, patterns: list[str]) -> Iterator[str
 
     ripgrep = ["--files"]
     names = [each.rpartition("/")[2] for each in patterns]
-    if all(_PLAIN_NAME.fullmatch(name) and "**" not in name for name in names):
-        # A file type, because rg's own --glob would override the ignore files.
-        ripgrep += [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]
+    if all(_PLAIN_NAME.fullmatch(name) and "**" not in name and name != "*" for name in names):
+        ripgrep += [f"--glob={name}" for name in names]
     return tree.files(ripgrep, depth, lambda path: wanted.fullmatch(path, len(tree.prefix)))

@@ -62,4 +62,4 @@ def _in_folder(context: Context, pattern: "LinePattern", folder: Path) -> Iterat
 def _in_file(context: Context, pattern: "LinePattern", path: str) -> Iterator[str]:
     for hit in pattern.search(path, context.caller.cancel):
         name = shown_path(relative(path, context.workspace.root))
-        yield f"{name}:{hit.number}:{clipped(hit.line, LINE_WIDTH, hit.column)}"
+        yield f"{name}:{hit.number}:{clipped(context.workspace.mask(hit.line), LINE_WIDTH, hit.column)}"

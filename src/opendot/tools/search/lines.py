@@ -42,7 +42,7 @@ class LinePattern:
             pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", pattern_as_sent)
             self._compiled = regex.compile(pattern)
         self._pattern = pattern
-        self._anchors_at_crlf = "$" in pattern and r"\r" not in pattern
+        self._ignores_cr = r"\r" not in pattern
         self._tries_whole_blocks = not _SEES_PAST_ITS_LINE.search(pattern)
 
     def ripgrep_arguments(self) -> list[str] | None:
@@ -50,7 +50,7 @@ class LinePattern:
         if _MEANS_ELSE_TO_RIPGREP.search(self._pattern):
             return None
         arguments = ["--files-with-matches", f"--regexp={self._pattern}"]
-        if self._anchors_at_crlf:
+        if self._ignores_cr and "$" in self._pattern:
             arguments.append("--crlf")
         if not self._pattern.isascii():  # rg does not decode legacy encodings
             arguments.append(r"--regexp=(?-u:[\x80-\xff])")
@@ -61,7 +61,7 @@ class LinePattern:
         first = 1
         for block in self._blocks(path):
             stop_if(cancel)
-            if self._anchors_at_crlf:
+            if self._ignores_cr:
                 block = block.replace("\r\n", "\n")
             if self._may_match(block):
                 for number, line in enumerate(block.removesuffix("\n").split("\n"), first):

@@ -97,7 +97,7 @@ class Tree:
         program = _ripgrep_outside(self._root)
         if program is None:
             return None
-        command = [program, *_RIPGREP_FLAGS, *arguments]
+        command = [program, *arguments, *_RIPGREP_FLAGS]  # of several globs, the last wins
         if depth is not None:
             command.append(f"--max-depth={depth}")
         base = self.prefix
@@ -153,9 +153,7 @@ def _ignored(rules: _Rules, parent: str, name: str) -> bool:
 
 
 def _with_own(folder: str, above: _Rules) -> _Rules:
-    """The rules in force inside `folder`. As in git, a nested repository starts afresh."""
-    if above and os.path.lexists(folder + ".git"):
-        above = ()
+    """The rules in force inside `folder`."""
     try:
         with open_regular(folder + ".gitignore") as file:
             text = file.read(SAMPLE_SIZE).decode("utf-8-sig", "surrogateescape")
