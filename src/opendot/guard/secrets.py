@@ -102,34 +102,37 @@ def _distinctive(value: str) -> bool:
 
 def mask(text: str, values: Iterable[str]) -> str:
     """`text` with each of `values` replaced by a mark."""
-    for value in sorted(filter(None, values), key=len, reverse=True):
-        text = text.replace(value, MASK)
-    return text
+    return StreamMask(values).feed(text, final=True)
 
 
 class StreamMask:
     """Masks text that arrives in pieces, by holding back an ending that could be the start of a value."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        self._values = tuple(filter(None, values))
+        self._values = sorted(filter(None, values), key=len, reverse=True)
         self._held = ""
 
     def feed(self, text: str, *, final: bool = False) -> str:
         text = self._held + text
-        cut = len(text) if final else self._safe_cut(text)
+        present = "|".join(re.escape(value) for value in self._values if value in text)
+        pieces, done = [], 0
+        cut = len(text) if final else self._unfinished(text, 0)
+        for match in re.finditer(present, text) if present else ():
+            if match.start() >= cut:
+                break
+            pieces += [text[done : match.start()], MASK]
+            done = match.end()
+            if done > cut:
+                cut = self._unfinished(text, done)
         self._held = text[cut:]
-        return mask(text[:cut], self._values)
+        return "".join(pieces) + text[done:cut]
 
-    def _safe_cut(self, text: str) -> int:
-        cut = min((_unfinished(text, value) for value in self._values), default=len(text))
-        # The ending that was held back may itself lie inside a value that is already whole.
-        starts = (text.find(v, max(0, cut - len(v) + 1), cut + len(v) - 1) for v in self._values)
-        return min((start for start in starts if start >= 0), default=cut)
-
-
-def _unfinished(text: str, value: str) -> int:
-    """Where the longest ending of `text` starts that more text could complete to `value`."""
-    start = text.find(value[0], max(0, len(text) - len(value) + 1))
-    while start >= 0 and not value.startswith(text[start:]):
-        start = text.find(value[0], start + 1)
-    return len(text) if start < 0 else start
+    def _unfinished(self, text: str, after: int) -> int:
+        """Where the longest ending of `text` starts that more text could complete to a value."""
+        first = len(text)
+        for value in self._values:
+            start = text.find(value[0], max(after, len(text) - len(value) + 1), first)
+            while start >= 0 and not value.startswith(text[start:]):
+                start = text.find(value[0], start + 1, first)
+            first = first if start < 0 else start
+        return first

@@ -52,7 +52,7 @@ def _bind(option: str, path: Path) -> _Mount:
 def _private_tmp(fence: Description) -> tuple[list[_Mount], list[Path]]:
     """The mounts that put scratch at /tmp, and every place where a hidden path then shows."""
     shown = {*fence.from_tmp, *filter(None, map(top_entry, (fence.root, fence.scratch)))}
-    mounts = [(TMP, ("--bind", str(fence.scratch))), (HOST_TMP, ("--ro-bind", str(TMP)))]
+    mounts: list[_Mount] = [(TMP, ("--bind", str(fence.scratch))), (HOST_TMP, ("--ro-bind", str(TMP)))]
     mounts += [_bind("--ro-bind", entry) for entry in sorted(shown)]
     hidden = [path for path in fence.hidden if top_entry(path) in (None, *shown)]
     hidden += [HOST_TMP / path.relative_to(TMP) for path in fence.hidden if top_entry(path)]

@@ -60,8 +60,8 @@ class Fence:
                 self.passed_over[name] = str(why)
         if not automatic:
             raise OpendotError(
-                f"The {self._choice} fence does not work here: {self.passed_over[self._choice]}. Nothing ran.",
-                "Set OPENDOT_FENCE to auto, or run `opendot doctor` to see what works.",
+                f"The {self._choice} fence does not work here: {self.passed_over[self._choice]}.",
+                "Nothing ran. Set OPENDOT_FENCE to auto, or run `opendot doctor` to see what works.",
             )
 
     def keeper(self, *, fenced: bool, command: str = "", read_only: Sequence[Path] = ()) -> Keeper:

@@ -20,7 +20,7 @@ from opendot.workspace.shell.follow import follow, release
 from opendot.workspace.shell.job import Job
 from opendot.workspace.shell.link import Process
 from opendot.workspace.shell.output import Capped, Decoder
-from opendot.workspace.shell.scratch import make_folder, remove_folder
+from opendot.workspace.shell.scratch import TemporaryFolder
 
 if TYPE_CHECKING:
     from opendot.settings import Settings
@@ -29,9 +29,10 @@ _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB.
 _LIVE_PER_SECOND = 256_000
 _FENCE_SIGNS = (
     r"(?i)read-only file system|permission denied|operation not permitted|device or resource busy"
-    r"|network is unreachable|connection refused|(?:could not|couldn't|failed to|unable to) (?:resolve|connect)"
-    r"|name resolution|name or service not known|nodename nor servname|dns error|no new privileges"
-    r"|readonly database|\b(?:EROFS|EACCES|EPERM|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|ENOTFOUND)\b"
+    r"|connection refused|(?:could not|couldn't|(?:failed|unable) to) (?:resolve|connect)"
+    r"|name resolution|name or service not known|nodename nor servname|dns error|network is unreachable"
+    r"|no new privileges|readonly database"
+    r"|\b(?:EROFS|EACCES|EPERM|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|ENOTFOUND)\b"
 )
 
 
@@ -53,7 +54,7 @@ class Shell:
     def __init__(self, settings: "Settings") -> None:
         self._settings = settings
         self._lock = threading.RLock()
-        self._folder: Path | None = None
+        self._folder: TemporaryFolder | None = None
         self._fence: Fence | None = None
         self._jobs: dict[int, Job] = {}
 
@@ -62,9 +63,9 @@ class Shell:
         """The one place outside the workspace where commands may write. It is their $TMPDIR."""
         with self._lock:
             if self._folder is None:
-                self._folder = make_folder(self._settings.root)
-                (self._folder / "tmp").mkdir()
-            return self._folder / "tmp"
+                self._folder = TemporaryFolder(self._settings.root)
+                (self._folder.path / "tmp").mkdir()
+            return self._folder.path / "tmp"
 
     @property
     def holds(self) -> Holds | None:
@@ -157,7 +158,7 @@ class Shell:
         with self._lock:
             self.stop_all()
             if self._folder is not None:
-                remove_folder(self._folder)
+                self._folder.remove()
             self._folder = self._fence = None
 
     def _chosen(self) -> Fence:
