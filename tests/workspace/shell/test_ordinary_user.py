@@ -1,4 +1,4 @@
-"""Root and an ordinary user are fenced by different means, so under root the suite runs again as the other."""
+"""Root and an ordinary user are fenced by different means, so root runs the suite again as the other."""
 
 import os
 import shutil

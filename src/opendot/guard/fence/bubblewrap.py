@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from opendot.guard.fence.description import Description, Launch, Limits, Unavailable, find_program, inodes
-from opendot.guard.fence.private_tmp import HOST_TMP, TMP, top_entry
+from opendot.guard.fence.private_tmp import HOST_TMP, TMP, always_mounted, top_entry
 
 _Mount = tuple[Path, tuple[str, ...]]
 
@@ -51,7 +51,7 @@ def _bind(option: str, path: Path) -> _Mount:
 
 def _private_tmp(fence: Description) -> tuple[list[_Mount], list[Path]]:
     """The mounts that put scratch at /tmp, and every place where a hidden path then shows."""
-    shown = {*fence.from_tmp, *filter(None, map(top_entry, (fence.root, fence.scratch)))}
+    shown = {*fence.from_tmp, *always_mounted(fence.root, fence.scratch)}
     mounts: list[_Mount] = [(TMP, ("--bind", str(fence.scratch))), (HOST_TMP, ("--ro-bind", str(TMP)))]
     mounts += [_bind("--ro-bind", entry) for entry in sorted(shown)]
     hidden = [path for path in fence.hidden if top_entry(path) in (None, *shown)]

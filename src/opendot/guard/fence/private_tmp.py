@@ -7,6 +7,7 @@ is mounted in place instead, since `cp -r`, `find` and `tar` would not follow th
 
 import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,10 +21,17 @@ def top_entry(path: Path) -> Path | None:
     return Path(*path.parts[:3]) if TMP in path.parents else None
 
 
+def always_mounted(root: Path, scratch: Path) -> set[Path]:
+    """The entries that hold the writable folders, or what the keeper itself is run from."""
+    needed = (root, scratch, sys.executable, sys.base_prefix, __file__)
+    paths = (Path(form) for path in needed for form in (path, os.path.realpath(path)))
+    return set(filter(None, map(top_entry, paths)))
+
+
 class PrivateTmp:
     def __init__(self, root: Path, scratch: Path) -> None:
         self._scratch = scratch
-        self._always = {entry.name for entry in map(top_entry, (root, scratch)) if entry}
+        self._always = {entry.name for entry in always_mounted(root, scratch)}
         self._linked: set[str] = set()
         self._mounted: set[str] = set()
 
