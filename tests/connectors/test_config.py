@@ -89,7 +89,9 @@ def test_a_broken_file_is_explained_and_never_rewritten(data, cause, path):
     ("entry", "cause"),
     [
         ("npx shop", "must be an object"),
-        ({"command": "x", "args": "-y shop"}, "`args`"),
+        ({"command": "x", "args": "-y shop"}, '"args" is wrong'),
+        ({"command": "x", "toolTimeout": "soon"}, '"toolTimeout" is wrong'),
+        ({"command": "x", "toolTimeout": 0}, "positive number"),
         ({"command": "x", "url": "https://example.invalid"}, "either a command or a URL"),
         ({"url": "example.invalid/mcp"}, "http://"),
         ({"url": "https://example.invalid", "type": "websocket"}, "not supported"),

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -118,15 +118,16 @@ class Connection:
         raise OpendotError(str(problem), "The call may have taken effect.")
 
     async def _run(self) -> None:
+        loop = asyncio.get_running_loop()
         life, self._serving = anyio.CancelScope(), anyio.CancelScope()
 
         def wind_down() -> None:
             # A server that is connected gets a moment to hear that its session is over.
             self._serving.cancel()
-            life.deadline = anyio.current_time() + (_GOODBYE_SECONDS if self._listed else 0)
+            life.deadline = loop.time() + (_GOODBYE_SECONDS if self._listed else 0)
 
         with life:
-            self._cancel = partial(asyncio.get_running_loop().call_soon_threadsafe, wind_down)
+            self._cancel = partial(loop.call_soon_threadsafe, wind_down)
             if self._stopped.is_set():
                 return
             async with BlockingPortal() as self._portal:
@@ -160,8 +161,13 @@ class Connection:
             if isinstance(message, types.ToolListChangedNotification):
                 note_change()
 
+        async def on_end() -> None:
+            self._client = None
+            await anyio.sleep(POLL_SECONDS)  # An answer that came just before still has to reach its caller.
+            changed.close()
+
         client = Client(
-            _watched(transport, on_end=changed.close),
+            _watched(transport, on_end),
             client_info=types.Implementation(name="opendot", version=__version__),
             read_timeout_seconds=self._server.tool_timeout,
             message_handler=on_message,
@@ -258,7 +264,7 @@ class Connection:
 
 @asynccontextmanager
 async def _watched(
-    transport: AbstractAsyncContextManager[Streams], on_end: Callable[[], None]
+    transport: AbstractAsyncContextManager[Streams], on_end: Callable[[], Awaitable[None]]
 ) -> AsyncIterator[Streams]:
     """The SDK notices a server that went away only at the next call, which then fails for nothing."""
     deliver, delivered = anyio.create_memory_object_stream[Any]()
@@ -267,9 +273,7 @@ async def _watched(
         with deliver, suppress(anyio.BrokenResourceError):
             async for message in incoming:
                 await deliver.send(message)
-        # An answer that came just before the end still has to reach its caller.
-        await anyio.sleep(POLL_SECONDS)
-        on_end()
+        await on_end()
 
     with deliver, delivered:
         async with transport as (incoming, outgoing), anyio.create_task_group() as tasks:

@@ -60,10 +60,11 @@ def parse(name: str, entry: object) -> Server:
     try:
         server = msgspec.convert(known, Server, strict=False)
     except msgspec.ValidationError as error:
-        raise UsageError(f"A field is wrong: {str(error).replace('$.', '')}.") from None
+        problem, _, field = str(error).partition(" - at `$.")
+        raise UsageError(f'"{_camel(field.rstrip("`"))}" is wrong: {problem}.') from None
     if not (server.command or server.url):
         near = [key for key in entry if difflib.get_close_matches(fold(key), ["command", "url"], cutoff=0.65)]
-        raise UsageError('It has no "command" and no "url".', f'Check "{near[0]}".' if near else "")
+        raise UsageError('It gives neither a "command" nor a "url".', f'Check "{near[0]}".' if near else "")
     check(server)
     return server
 
@@ -123,8 +124,11 @@ def _known(entry: dict[str, Any], shape: type[Server | OAuth]) -> dict[str, Any]
     names = {fold(field.name): field.name for field in fields(shape)} | _ALIASES
     known: dict[str, Any] = {}
     for key, value in entry.items():
-        if value is not None and (name := names.get(fold(key))) and known.setdefault(name, value) != value:
+        if value is None or (name := names.get(fold(key))) is None:
+            continue
+        if name in known and known[name] != value:
             raise UsageError(f'"{key}" contradicts an earlier field with the same meaning.', "Keep one.")
+        known[name] = value
     return known
 
 
@@ -143,8 +147,8 @@ def _as_text(value: object) -> object:
 
 
 def _changed(value: Server | OAuth, default: Server | OAuth) -> dict[str, Any]:
-    return {
-        re.sub(r"_(.)", lambda letter: letter[1].upper(), name): given
-        for name, given in asdict(value).items()
-        if given != getattr(default, name)
-    }
+    return {_camel(name): given for name, given in asdict(value).items() if given != getattr(default, name)}
+
+
+def _camel(name: str) -> str:
+    return re.sub(r"_(.)", lambda letter: letter[1].upper(), name)

@@ -184,6 +184,8 @@ class Link:
         from opendot.connectors.connection import NotSent
         from opendot.connectors.failures import SignInNeeded
 
+        show = context.on_output
+        context = replace(context, on_output=lambda text: show(self._masked(text)))
         stale = self._attempt if self.status.state != "ready" else None
         for _ in range(2):
             with self._lock:

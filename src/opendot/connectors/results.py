@@ -1,10 +1,12 @@
 """Turns what an MCP tool returned into what the model gets."""
 
 import base64
+import io
 import json
 
 from mcp import types
 
+from opendot.errors import OpendotError
 from opendot.tools.tool import Attachment, Result
 
 
@@ -41,4 +43,11 @@ def _binary(encoded: str, kind: str, vision: bool) -> tuple[str, Attachment | No
         return f"[{kind}, damaged]", None
     if not (vision and kind.startswith("image/")):
         return f"[{kind}, {len(data):,} bytes, which this model cannot take in]", None
-    return f"[{kind}, attached]", Attachment(kind, data)
+    from opendot.tools.documents import images
+
+    # A provider refuses a damaged or oversized image, and then every later request of the session.
+    try:
+        with images.open_image(io.BytesIO(data)) as image:
+            return f"[{kind}, attached]", images.attachment(image)
+    except (OpendotError, OSError):
+        return f"[{kind}, which cannot be read as an image]", None
