@@ -1,0 +1,1 @@
+"""The zip and XML that Office files are made of, and the text of documents and slides."""

@@ -1,0 +1,1 @@
+"""Workbooks: reading by range, editing cells, and keeping formula values current."""

@@ -1,0 +1,185 @@
+"""The XML of rows and cells.
+
+A sheet can hold millions of them, so they are found by pattern, and only those in use are taken apart.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from opendot.tools.documents.office.markup import UNWRITABLE, damaged, escape, with_attributes
+from opendot.tools.documents.sheets.addresses import address, column_number
+
+
+@dataclass(frozen=True)
+class Error:
+    code: str
+
+
+Value = str | int | float | bool | Error
+
+_ATTRIBUTE = re.compile(r"""([\w:]+)\s*=\s*(["'])(.*?)\2""", re.DOTALL)
+_ROOT = re.compile(rb"<(\w+:)?(?:worksheet|sst)\b")
+_ENTITY = re.compile(r"<!\[CDATA\[(.*?)\]\]>|&#(x?)([0-9a-fA-F]+);|&(lt|gt|amp|quot|apos);", re.DOTALL)
+_NAMED = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "apos": "'"}
+_CODED = re.compile("_x([0-9A-Fa-f]{4})_")
+
+
+@cache
+def pattern(name: str, prefix: str = r"(?:\w+:)?") -> re.Pattern[bytes]:
+    """Matches a whole element. The groups are its start tag, and its content or None."""
+    tag = prefix + name
+    return re.compile(rf"(<{tag}(?:\s[^>]*)?/?>)(?:(?<=/>)|(.*?)</{tag}>)".encode(), re.DOTALL)
+
+
+def prefix_of(xml: bytes) -> str:
+    root = _ROOT.search(xml)
+    if not root:
+        raise damaged("a sheet's part holds no sheet")
+    return (root[1] or b"").decode()
+
+
+def attributes_of(tag: bytes) -> dict[str, str]:
+    return {name: value for name, _, value in _ATTRIBUTE.findall(tag.decode())}
+
+
+def text_of(content: bytes | None) -> str:
+    def character(match: re.Match[str]) -> str:
+        if match[3]:
+            return chr(int(match[3], 16 if match[2] else 10))
+        return _NAMED[match[4]] if match[4] else match[1]
+
+    return _ENTITY.sub(character, (content or b"").decode().replace("\r\n", "\n"))
+
+
+def string_of(content: bytes) -> str:
+    """The text of a shared or inline string: its runs, without the phonetic guides."""
+    runs = pattern("t").findall(pattern("rPh").sub(b"", content))
+    return decoded("".join(text_of(text) for _, text in runs))
+
+
+def decoded(text: str) -> str:
+    return _CODED.sub(lambda match: chr(int(match[1], 16)), text)
+
+
+def encoded(text: str) -> str:
+    """Text with what XML cannot hold spelled as `_x0001_`, the way Excel does."""
+    text = re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text)
+    return UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    row: int
+    column: int
+    opening: bytes
+    content: bytes
+    attributes: dict[str, str]
+
+    @classmethod
+    def parse(cls, match: re.Match[bytes], row: int = 0, column: int = 0) -> "Cell":
+        """`row` and `column` are where it stands if it does not say."""
+        attributes = attributes_of(match[1])
+        if reference := attributes.get("r"):
+            letters = reference.rstrip("0123456789")
+            row, column = int(reference[len(letters) :]), column_number(letters)
+        return cls(row, column, match[1], match[2] or b"", attributes)
+
+    @classmethod
+    def blank(cls, row: int, column: int, prefix: str, style: int = 0) -> "Cell":
+        attributes = {"r": address(row, column)} | ({"s": str(style)} if style else {})
+        spelled = "".join(f' {name}="{value}"' for name, value in attributes.items())
+        return cls(row, column, f"<{prefix}c{spelled}/>".encode(), b"", attributes)
+
+    @property
+    def style(self) -> int:
+        return int(self.attributes.get("s") or 0)
+
+    @property
+    def formula(self) -> re.Match[bytes] | None:
+        return pattern("f").search(self.content)
+
+    @property
+    def string_index(self) -> int | None:
+        """Its place in the shared strings, if that is where its text is."""
+        saved = pattern("v").search(self.content) if self.attributes.get("t") == "s" else None
+        return int(saved[2]) if saved and saved[2] else None
+
+    @property
+    def value(self) -> Value | None:
+        """What is saved in it. For a shared string that is the index."""
+        kind = self.attributes.get("t", "n")
+        if kind == "inlineStr":
+            return string_of(self.content) if self.content else None
+        saved = pattern("v").search(self.content)
+        if not saved:
+            return None
+        text = text_of(saved[2])
+        if kind == "str":
+            return decoded(text)
+        if not text.strip():
+            return None
+        if kind in ("e", "d"):
+            return Error(text) if kind == "e" else text
+        if kind == "b":
+            return text in ("1", "true")
+        try:
+            return int(text) if text.isdecimal() else float(text)
+        except ValueError:
+            raise damaged(f"the number in {address(self.row, self.column)} is {text!r}") from None
+
+    def holding(
+        self, value: Value | None, prefix: str, formula: bytes = b"", **attributes: str | None
+    ) -> bytes:
+        """The XML of this cell, with its style, and with a new value and `<f>` element."""
+        p = prefix
+        kind, content = None, ""
+        if isinstance(value, str) and not formula:  # inline, so that the shared strings stay as they are
+            text = escape(encoded(value))
+            kind, content = "inlineStr", f'<{p}is><{p}t xml:space="preserve">{text}</{p}t></{p}is>'
+        elif value is not None:
+            kind, text = _spelled(value)
+            content = f"<{p}v>{text}</{p}v>"
+        stale = {"vm": None} | ({} if formula else {"cm": None})
+        changes = {
+            name: new
+            for name, new in {"t": kind, **stale, **attributes}.items()
+            if self.attributes.get(name) != new
+        }
+        opening = with_attributes(self.opening, changes).rstrip(b"/>")
+        if not formula and not content:
+            return opening + b"/>"
+        return b"%b>%b%b</%bc>" % (opening, formula, content.encode(), p.encode())
+
+
+def _spelled(value: Value) -> tuple[str | None, str]:
+    if isinstance(value, Error):
+        return "e", value.code
+    if isinstance(value, str):
+        return "str", escape(encoded(value))
+    if isinstance(value, bool):
+        return "b", str(int(value))
+    return None, repr(value).removesuffix(".0")
+
+
+def formula_element(text: str, prefix: str, **attributes: str) -> bytes:
+    return with_attributes(f"<{prefix}f>".encode(), attributes) + f"{escape(text)}</{prefix}f>".encode()
+
+
+def cells_in(row: re.Match[bytes], number: int, prefix: str) -> Iterator[tuple[re.Match[bytes], Cell]]:
+    """The cells of a row, each with its match in the same buffer."""
+    column = 0
+    for match in pattern("c", prefix).finditer(row.string, row.end(1), row.end()):
+        cell = Cell.parse(match, number, column + 1)
+        column = cell.column
+        yield match, cell
+
+
+def formula_cells(xml: bytes, prefix: str, mark: str = "") -> Iterator[Cell]:
+    """The cells that have an `<f>` element whose start tag matches `mark`."""
+    opening, cells = f"<{prefix}c".encode(), pattern("c", prefix)
+    for found in re.finditer(rf"<{prefix}f(?=[\s/>]){mark}".encode(), xml):
+        match = cells.match(xml, xml.rfind(opening, 0, found.start()))
+        if match and match.end() > found.start():
+            yield Cell.parse(match)

@@ -1,0 +1,151 @@
+"""Calculates formulas with formualizer. It is asked for values only, and never writes the user's file."""
+
+import io
+import logging
+import math
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import formualizer
+
+from opendot.tools.documents.office.markup import escape
+from opendot.tools.documents.sheets.addresses import Area, address, parse_area, quoted
+from opendot.tools.documents.sheets.book import Book
+from opendot.tools.documents.sheets.cells import Error, Value, pattern
+from opendot.tools.documents.sheets.formulas import Formula
+
+# Its other errors (#NAME?, #SPILL!, a cycle) may be gaps in the engine, so they count as no answer.
+_ERRORS = {
+    "Div": "#DIV/0!",
+    "Na": "#N/A",
+    "Num": "#NUM!",
+    "Ref": "#REF!",
+    "Value": "#VALUE!",
+    "Null": "#NULL!",
+}
+_NEEDS_THE_PROGRAM = {"CELL", "INFO", "ISFORMULA", "FORMULATEXT"}
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    area: Area
+    values: list[Value]
+    """Row by row."""
+
+
+@cache
+def knows(function: str) -> bool:
+    if function in _NEEDS_THE_PROGRAM:
+        return False
+    probe = formualizer.Workbook()
+    probe.add_sheet("S")
+    try:
+        probe.set_formula("S", 1, 1, f"={function}(1)")
+        value = probe.evaluate_cell("S", 1, 1)
+    except formualizer.ExcelEvaluationError as error:
+        return "#NAME?" not in str(error)
+    return not (isinstance(value, dict) and value.get("kind") == "Name")
+
+
+def syntax_error(text: str) -> str | None:
+    try:
+        formualizer.parse(f"={text}")
+    except (formualizer.ParserError, formualizer.TokenizerError) as error:
+        return str(error)
+    return None
+
+
+def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome]:
+    """Calculate these formulas, from the given texts. Every other cell counts as its saved value.
+
+    A formula that has no answer is left out.
+    """
+    if not formulas:
+        return {}
+    data = _values_only(book, formulas)
+    try:
+        settings = formualizer.EvaluationConfig()
+        settings.date_system = "1904" if book.date1904 else "1900"
+        engine = formualizer.Workbook.from_bytes(
+            data, config=formualizer.WorkbookConfig(eval_config=settings)
+        )
+        engine.set_temporal_egress("serial")
+        for formula in formulas:
+            for row, column in [*formula.area.places()][1:]:
+                engine.set_value(formula.sheet.name, row, column, None)
+        for formula, text in formulas.items():
+            engine.set_formula(formula.sheet.name, *formula.area.corner, f"={text}")
+        engine.evaluate_all()
+        return {formula: outcome for formula in formulas if (outcome := _outcome(engine, formula))}
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:  # a panic in Rust is not an Exception
+        logging.getLogger(__name__).info("The formula engine failed", exc_info=True)
+        return {}
+
+
+def _outcome(engine: formualizer.Workbook, formula: Formula) -> Outcome | None:
+    name, (row, column) = formula.sheet.name, formula.area.corner
+    spill = engine.inspect_cell(f"{quoted(name)}!{address(row, column)}", include_values=False).cell.spill
+    area = (
+        parse_area(spill.extent.rpartition("!")[2])
+        if spill and spill.extent
+        else Area(row, column, row, column)
+    )
+    values: list[Value] = []
+    for place in area.places():
+        value = engine.get_value(name, *place)
+        if isinstance(value, dict) and value.get("kind") in _ERRORS:
+            values.append(Error(_ERRORS[value["kind"]]))
+        elif isinstance(value, str) or (isinstance(value, int | float) and math.isfinite(value)):
+            values.append(value)
+        elif value is None and not area.is_cell:
+            values.append(0)
+        else:
+            return None
+    return Outcome(area, values)
+
+
+def _values_only(book: Book, formulas: Iterable[Formula]) -> bytes:
+    """A workbook of the saved values that these formulas may read, and nothing else that could upset it."""
+    needed = {sheet for each in formulas for sheet in (each.sheet, *(s for s, _ in each.reads.areas))}
+    anywhere = any(formula.reads.anywhere for formula in formulas)
+    sheets = [sheet for sheet in book.sheets if sheet.has_cells and (anywhere or sheet in needed)]
+    main = f"{_SCHEMAS}/spreadsheetml/2006/main"
+    links = [("worksheet", f"worksheets/sheet{number}.xml") for number in range(len(sheets))]
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w") as archive:
+        for sheet, (_, part) in zip(sheets, links, strict=True):
+            grid = book.grid(sheet)
+            archive.writestr(f"xl/{part}", pattern("f", grid.prefix).sub(b"", grid.xml))
+        if strings := book.package.related(book.part, "sharedStrings"):
+            archive.writestr("xl/sharedStrings.xml", book.package.read(strings))
+            links.append(("sharedStrings", "sharedStrings.xml"))
+        entries = "".join(
+            f'<sheet name="{escape(sheet.name)}" sheetId="{number + 1}" r:id="r{number}"/>'
+            for number, sheet in enumerate(sheets)
+        )
+        names = "".join(  # for INDIRECT
+            f'<definedName name="{escape(name)}">{escape(text)}</definedName>'
+            for (scope, name), text in book.names.items()
+            if anywhere and not scope
+        )
+        content = f"<sheets>{entries}</sheets><definedNames>{names}</definedNames>"
+        archive.writestr(
+            "xl/workbook.xml", f'<workbook xmlns="{main}" xmlns:r="{_RELATIONS}">{content}</workbook>'
+        )
+        archive.writestr("xl/_rels/workbook.xml.rels", _relationships(links))
+        archive.writestr("_rels/.rels", _relationships([("officeDocument", "xl/workbook.xml")]))
+    return output.getvalue()
+
+
+def _relationships(links: list[tuple[str, str]]) -> str:
+    entries = "".join(
+        f'<Relationship Id="r{number}" Type="{_RELATIONS}/{kind}" Target="{target}"/>'
+        for number, (kind, target) in enumerate(links)
+    )
+    return f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{entries}</Relationships>'

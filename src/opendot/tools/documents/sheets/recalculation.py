@@ -1,0 +1,163 @@
+"""Brings the saved values of formulas up to date after an edit.
+
+A formula that the edit cannot reach keeps its bytes. One that it reaches gets its new value, or, where that
+cannot be had with confidence, none: spreadsheet programs then calculate it, and nothing shows the old one.
+"""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from opendot.tools.documents.office.markup import with_attributes
+from opendot.tools.documents.sheets import engine
+from opendot.tools.documents.sheets.addresses import Place, address
+from opendot.tools.documents.sheets.book import Book, Sheet
+from opendot.tools.documents.sheets.cells import Error, Value
+from opendot.tools.documents.sheets.engine import Outcome
+from opendot.tools.documents.sheets.formulas import Formula, awaits_value, dependents, formulas_of
+from opendot.tools.documents.sheets.references import resolve
+
+_VOLATILE = {"NOW", "TODAY", "RAND", "RANDBETWEEN", "RANDARRAY"}
+_SKIPS_HIDDEN_ROWS = {"SUBTOTAL", "AGGREGATE"}
+
+
+@dataclass(frozen=True)
+class Recalculated:
+    changed: dict[str, Value]
+    """The new value of each formula whose value changed, by address."""
+    pending: dict[str, str]
+    """The formulas left without a value, by address, with the reason."""
+
+
+def recalculate(
+    book: Book, edited: Collection[tuple[Sheet, Place]] = (), before: Callable[[], Book] | None = None
+) -> Recalculated:
+    """Update the formulas that depend on `edited`, and those that were saved without a value.
+
+    `before` gives the workbook as it was, on which the engine is first tried against the saved values.
+    """
+    formulas = list(formulas_of(book))
+    first = [
+        formula
+        for formula in formulas
+        if awaits_value(book, formula.saved, formula.attributes)
+        or (formula.spills and isinstance(formula.saved, Error))  # the edit may have made room
+    ]
+    written, cells = set(edited), list(edited)
+    while True:
+        reached = dependents(formulas, first, cells)
+        if any("ANCHORARRAY" in formula.reads.functions for formula in reached):
+            reached = dependents(formulas, reached | {formula for formula in formulas if formula.spills})
+        stale = [formula for formula in formulas if formula in reached]
+        reasons = {formula: reason for formula in stale if (reason := _obstacle(book, formula))}
+        outcomes = engine.calculate(book, {f: f.reads.text for f in stale if f not in reasons})
+        # A result that now covers more cells changes them too, which may reach further formulas.
+        grown = {
+            (formula.sheet, place)
+            for formula, outcome in outcomes.items()
+            if outcome.area != formula.area
+            for place in outcome.area.places()
+        }
+        if grown <= set(cells):
+            break
+        cells += grown
+
+    for formula in stale:
+        if formula not in outcomes:
+            reasons.setdefault(formula, "it is circular, blocked, or beyond opendot's formula engine")
+        elif outcomes[formula].area != formula.area and not (formula.spills or _is_new(formula, written)):
+            reasons[formula] = "its result does not fit its cells"
+    if before:
+        tried = [formula for formula in stale if formula not in reasons and not _is_new(formula, written)]
+        reasons |= dict.fromkeys(_disputed(before, tried), "opendot does not reproduce its saved value")
+    unknowable = [formula for formula in formulas if formula.saved is None and formula not in reached]
+    for formula in dependents([*stale, *unknowable], [*reasons, *unknowable]) & reached:
+        reasons.setdefault(formula, "it depends on a formula that has no value")
+        outcomes.pop(formula, None)
+    return _save(book, stale, outcomes, reasons)
+
+
+def _is_new(formula: Formula, written: set[tuple[Sheet, Place]]) -> bool:
+    return (formula.sheet, formula.area.corner) in written
+
+
+def _obstacle(book: Book, formula: Formula) -> str | None:
+    reads = formula.reads
+    if reads.unknown:
+        return f"it refers to {reads.unknown}"
+    if unknown := [name for name in reads.functions if not engine.knows(name)]:
+        return f"opendot cannot calculate {unknown[0]}"
+    if formula.saved is None and "ca" in formula.attributes:
+        return "it was left for a spreadsheet program by an earlier edit"
+    if not _SKIPS_HIDDEN_ROWS.isdisjoint(reads.functions):
+        for sheet, area in reads.areas:
+            hidden = book.grid(sheet).hidden_rows
+            if bisect_left(hidden, area.top) != bisect_left(hidden, area.bottom + 1):
+                return "it depends on which rows are hidden"
+    return None
+
+
+def _disputed(before: Callable[[], Book], formulas: list[Formula]) -> list[Formula]:
+    """The formulas for which the engine, given the old inputs, does not get what the file's program got."""
+    if not any(formula.saved for formula in formulas):
+        return []
+    old = before()
+    texts = {
+        each: resolve(old, old.by_name[each.sheet.name.casefold()], *each.area.corner, each.text).text
+        for each in formulas
+    }
+    outcomes = engine.calculate(old, texts)
+    differing = [f for f in formulas if f not in outcomes or not _same(outcomes[f].values[0], f.saved)]
+    # A saved 0 is usually a library's placeholder, and the clock and chance never repeat themselves.
+    excused = [f for f in differing if not f.saved or not _VOLATILE.isdisjoint(f.reads.functions)]
+    excused_too = dependents(formulas, excused)
+    return [formula for formula in differing if formula not in excused_too]
+
+
+def _same(one: Value, other: Value | None) -> bool:
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-9)
+    return one == other
+
+
+def _save(
+    book: Book, stale: list[Formula], outcomes: dict[Formula, Outcome], reasons: dict[Formula, str]
+) -> Recalculated:
+    result = Recalculated({}, {})
+    cells: dict[Sheet, dict[Place, bytes]] = defaultdict(dict)
+    for formula in stale:
+        outcome = outcomes.get(formula)
+        name = f"{formula.sheet.name}!{address(*formula.area.corner)}"
+        if not outcome:
+            result.pending[name] = reasons[formula]
+        elif (value := outcome.values[0]) != formula.saved or isinstance(value, bool) != isinstance(
+            formula.saved, bool
+        ):
+            result.changed[name] = value
+        elif not formula.is_array:
+            continue
+        cells[formula.sheet].update(_rewritten(book, formula, outcome))
+    for sheet, new in cells.items():
+        book.put(sheet, new)
+    if cells:
+        book.ask_for_recalculation()
+    return result
+
+
+def _rewritten(book: Book, formula: Formula, outcome: Outcome | None) -> Iterator[tuple[Place, bytes]]:
+    grid, element = book.grid(formula.sheet), formula.cell.formula
+    assert element
+    changes = {} if outcome else {"ca": "1"}
+    values: dict[Place, Value | None] = dict.fromkeys(formula.area.places())
+    if outcome:
+        values.update(zip(outcome.area.places(), outcome.values, strict=True))
+        if outcome.area != formula.area:
+            changes = {"t": "array", "ref": str(outcome.area)}
+    source = with_attributes(element[1], changes) + element[0][len(element[1]) :]
+    for place, value in values.items():
+        if place == formula.area.corner:
+            yield place, formula.cell.holding(value, grid.prefix, source)
+        else:
+            yield place, grid.cell(*place).holding(value, grid.prefix)
