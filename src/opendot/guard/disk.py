@@ -78,6 +78,10 @@ class Disk:
         else:
             self._copies[destination] = source
 
+    def exists(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        return os.path.lexists(path) or name in self.written.get(folder, ()) or self.is_copy(path)
+
     def is_copy(self, path: str) -> bool:
         return any(within(path, folder) for folder in self._copies)
 

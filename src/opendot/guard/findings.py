@@ -37,6 +37,11 @@ class Word:
 
 
 UNKNOWN = Word("", known=False)
+# These two are told apart by identity: any word made from one of them is merely unknown.
+NUMBER = Word("0", known=False)
+"""The result of arithmetic, or a counter such as `$?`."""
+OWN_JOB = Word("%", known=False)
+"""`$!`: a process that this very command started."""
 
 
 @dataclass(eq=False, slots=True)
@@ -53,10 +58,13 @@ class Part:
     """The wrappers in front of it, with their options: `sudo -E`."""
     inert: bool = False
     """Its arguments are data: none of them is a subcommand or another program."""
+    code: tuple[str, ...] = ()
+    """Arguments and input that may be a program in another language."""
     unsaved: bool = False
     """It is covered by the OPENDOT_NO_SNAPSHOT=1 prefix."""
 
 
+Kind = Literal["opaque", "loopback", "signal", "escape"]
 How = Literal["name", "list", "read", "write", "append", "adjust", "remove", "maybe", "git"]
 """`name` is an argument that may be a path, and `adjust` changes modes or times. `maybe` may write anything
 beneath a folder, and `git` only git's own data or the files that it tracks there."""
@@ -84,10 +92,11 @@ class Touch:
 class Effect:
     """Something a part does that is not a visible use of a path.
 
-    `opaque` is contained by any fence, `loopback` by one with its own network, `escape` by none.
+    `opaque` is contained by any fence, `loopback` and `signal` by one with its own network and processes,
+    and `escape` by none.
     """
 
-    kind: Literal["opaque", "loopback", "escape"]
+    kind: Kind
     reason: str
     part: Part | None
     rule: str = ""
@@ -102,7 +111,5 @@ class Findings:
     parts: list[Part] = field(default_factory=list)
     touches: list[Touch] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
-    prefixed: int = 0
-    """How many commands carry the OPENDOT_NO_SNAPSHOT=1 prefix."""
     truncated: bool = False
     """The command was past the limits, so some of it was not read."""

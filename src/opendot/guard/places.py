@@ -1,52 +1,49 @@
-"""What it means to use a path here: is it hidden, captured, scratch or outside?"""
+"""What it means to use a path here: is it hidden, denied, captured, scratch or outside?"""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+from opendot.guard.decision import Concern, denied, deny
 from opendot.guard.disk import entries, within
-from opendot.guard.findings import Effect, Touch
-from opendot.guard.request import Ground, Holds, nothing_skipped
+from opendot.guard.findings import Selection, Touch, brief
+from opendot.guard.request import Ground, Holds, Policy, Verdict, nothing_skipped
+from opendot.guard.rules import fold, rule
 from opendot.guard.suggestions import for_path
 
-MAX_ENTRIES = 300_000
+MAX_ENTRIES = 1_000_000
 
-_VERBS = {"remove": "removes", "adjust": "changes", "append": "writes to", "write": "writes to"}
-
-
-@dataclass(frozen=True)
-class Concern:
-    """One reason to ask."""
-
-    reason: str
-    about: Touch | Effect | None = None
-    rule: str = ""
-    escapes: bool = True
-    leaves_fence: bool = False
-    destructive: bool = False
+_VERBS = {"remove": "removes", "append": "writes to", "write": "writes to"}
+_PROCESS_SECRETS = re.compile(r"/proc/.+/(?:environ|mem)")
 
 
-@lru_cache(maxsize=256)
-def _real(path: Path) -> str:
-    return os.path.realpath(path)
+@lru_cache(maxsize=16)
+def _prefixes(hidden: tuple[Path, ...]) -> tuple[str, ...]:
+    return tuple(
+        {fold(spelling) + "/" for path in hidden for spelling in (str(path), os.path.realpath(path))}
+    )
 
 
 class Places:
     def __init__(self, ground: Ground) -> None:
         self.ground = ground
-        self.root, self.scratch = os.path.realpath(ground.root), _real(ground.scratch)
-        self.home = _real(Path.home())
-        self._hidden = {spelling for path in ground.hidden for spelling in (str(path), _real(path))}
+        self.root, self.scratch = os.path.realpath(ground.root), os.path.realpath(ground.scratch)
+        self.home = os.path.realpath(os.path.expanduser("~"))
+        self._hidden = _prefixes(tuple(ground.hidden))
         self._uncaptured = [os.path.join(self.root, path) for path in ground.uncaptured]
+        self._beneath: dict[tuple[str, Selection], list[str]] = {}
         self._left = MAX_ENTRIES
 
     def show(self, path: str) -> str:
         if within(path, self.root):
-            return os.path.relpath(path, self.root)
-        return "~" + path[len(self.home) :] if within(path, self.home) and self.home != "/" else path
+            path = path[len(self.root) :].lstrip("/") or "."
+        elif within(path, self.home) and self.home != "/":
+            path = "~" + path[len(self.home) :]
+        return brief(path, 300)
 
     def is_scratch(self, path: str, fence: Holds | None) -> bool:
         if within(path, self.root) or within(self.root, path):
@@ -59,89 +56,111 @@ class Places:
             fence and fence.private and steps[1] == "tmp" and not os.path.lexists("/".join(steps[:3]))
         )
 
-    def is_hidden(self, path: str) -> bool:
-        folded = path.casefold()
+    def hides(self, touches: Sequence[Touch]) -> Verdict | None:
+        """The refusal, if any of these paths is hidden."""
+        for path in (path for touch in touches for path in (touch.path, touch.spelled)):
+            if self._is_hidden(path):
+                return deny(f"{self.show(path)} holds secrets, and is hidden from the agent")
+        return None
+
+    def _is_hidden(self, path: str) -> bool:
+        folded = fold(path) + "/"
+        if not folded.startswith(self._hidden):
+            return bool(_PROCESS_SECRETS.fullmatch(path))
         # A workspace or scratch space that lies inside a hidden folder is open all the same.
-        return any(
-            within(folded, hidden.casefold())
-            and not any(
-                within(path, own) and within(own, hidden) and own != hidden
-                for own in (self.root, self.scratch)
-            )
-            for hidden in self._hidden
-        )
+        own = next((fold(each) for each in (self.root, self.scratch) if within(path, each)), "")
+        return any(folded.startswith(hidden) and not own.startswith(hidden) for hidden in self._hidden)
 
-    def beneath(self, touch: Touch) -> Iterator[str]:
-        """What a recursive use reaches in the workspace, up to a limit on all such searches together."""
-        top = self.root if within(self.root, touch.path) else touch.path
-        if touch.beneath and within(top, self.root) and not os.path.islink(top):
-            for path in islice(entries(top, touch.beneath), self._left):
-                self._left -= 1
-                yield path
+    def hides_beneath(self, touches: Sequence[Touch]) -> Verdict | None:
+        """The refusal, if a recursive read would reach a hidden path with no fence to cover it."""
+        for path, chosen in {(touch.path, touch.beneath) for touch in touches if touch.how == "read"}:
+            for hidden in map(str, self.ground.hidden if chosen else ()):
+                if chosen and within(hidden, path) and _selects(chosen, path, hidden):
+                    reason = f"reading all of {self.show(path)} would reach {self.show(hidden)}"
+                    return deny(f"{reason}, which holds secrets; name a narrower folder")
+        return None
 
-    @property
-    def exhausted(self) -> bool:
-        return self._left <= 0
+    def denies(self, touches: Sequence[Touch], policy: Policy) -> Verdict | None:
+        """The refusal, if a deny rule names any of these paths or anything that they reach."""
+        touches = [touch for touch in touches if touch.how != "git"]
+        paths = dict.fromkeys(path for touch in touches for path in (touch.spelled, touch.path))
+        deep = {(touch.path, touch.beneath): touch for touch in touches if touch.how not in ("name", "list")}
+        for each in map(rule, policy.deny if touches else ()):
+            if each.is_about_tools or not each.words:
+                continue
+            matches = each.denied_paths(self.root, self.home)
+            if path := next(filter(matches, paths), None):
+                return denied(self.show(path), each)
+            if each.is_pathlike or os.path.lexists(f"{self.root}/{each.text}"):
+                for touch in deep.values():
+                    if path := next(filter(matches, self._reached(touch)), None):
+                        return denied(
+                            f"it reaches all of {self.show(touch.path)}, where {self.show(path)}", each
+                        )
+                if not self._left:
+                    return deny("it reaches too many files to check against the deny rules")
+        return None
 
-    def concern(self, touch: Touch, fence: Holds | None) -> Concern | None:
-        """Why this use of a path needs a question when it runs in that fence, if it does."""
-        path, who = touch.path, self._who(touch)
-        doing = f"{who} {_VERBS.get(touch.how, 'changes')} {self.show(path)}"
-        rule = for_path(path, self.root, self.home) if touch.changes else ""
-        if touch.changes and not within(path, self.root):
+    def concern(self, touch: Touch, fence: Holds | None, who: str) -> Concern | None:
+        """Why this change needs a question when it is made in that fence, if it does."""
+        path, verb = touch.path, _VERBS.get(touch.how, "changes")
+
+        def because(why: str, *, shown: str = path, leaves: bool = False, destroys: bool = False) -> Concern:
+            offer = for_path(path, self.root, self.home)
+            return Concern(f"{who} {verb} {self.show(shown)}{why}", touch, offer, True, leaves, destroys)
+
+        if not within(path, self.root):
             if self.is_scratch(path, fence):
                 return None
             link = f" (through {self.show(touch.spelled)})" if within(touch.spelled, self.root) else ""
             destroys = touch.how == "remove" or (touch.how == "write" and os.path.exists(path))
-            reason = f"{doing}{link}, outside the workspace"
-            return Concern(reason, touch, rule, leaves_fence=True, destructive=destroys)
-        if touch.beneath and touch.how != "list" and not fence:
-            for hidden in sorted(self._hidden):
-                if within(hidden, path) and os.path.exists(hidden):
-                    return Concern(f"{who} reaches {self.show(hidden)}, which holds secrets")
-        if not touch.changes:
-            return None
-        read_only = bool(fence and fence.read_only)
+            return because(f"{link}, outside the workspace", leaves=True, destroys=destroys)
         if self.ground.too_big and touch.part:
-            return Concern(f"{doing}, and the workspace is too big to capture", touch, rule)
+            return because(", and the workspace is too big to capture")
+        if touch.beneath and not fence:
+            for hidden in map(str, self.ground.hidden):
+                if within(hidden, path) and _selects(touch.beneath, path, hidden):
+                    return because(f", where {self.show(hidden)} is not captured", destroys=True)
+        read_only = bool(fence and fence.read_only)
         for uncaptured in self._uncaptured:
-            may_reach = touch.how in ("maybe", "git") and not read_only
-            if within(path, uncaptured) or (
-                within(uncaptured, path) and (may_reach or self._reaches(touch, uncaptured))
-            ):
-                which = "which" if within(path, uncaptured) else f"where {self.show(uncaptured)}"
-                return Concern(f"{doing}, {which} is not captured", touch, rule, leaves_fence=read_only)
+            if within(path, uncaptured):
+                return because(", which is not captured", leaves=read_only)
+            if within(uncaptured, path) and self._may_change(touch, uncaptured, read_only):
+                return because(f", where {self.show(uncaptured)} is not captured", leaves=read_only)
         if touch.how in ("write", "remove") and self.ground.skipped is not nothing_skipped:
-            for reached in self._destroyed(touch):
+            for reached in chain([path], self._reached(touch)):
                 if self.ground.skipped(Path(reached)) and os.path.isfile(reached):
-                    doing = f"{who} {_VERBS[touch.how]} {self.show(reached)}"
-                    reason = f"{doing}, which a skip rule leaves out of history"
-                    return Concern(reason, touch, rule)
+                    return because(", which a skip rule leaves out of history", shown=reached)
         return None
 
-    def _destroyed(self, touch: Touch) -> Iterator[str]:
-        yield touch.path
-        yield from self.beneath(touch)
-
-    def _reaches(self, touch: Touch, uncaptured: str) -> bool:
-        if not touch.beneath or touch.how == "maybe":
-            return False
-        return (
-            not touch.beneath.only
-            or any(within(path, uncaptured) for path in self.beneath(touch))
-            or self.exhausted
-        )
-
-    def exposed(self, fence: Holds | None) -> str:
+    def exposed(self, fence: Holds) -> str:
         """What a fenced program could change that is not captured; empty if nothing."""
         if self.ground.too_big:
             return "the workspace is too big to capture"
-        if self._uncaptured and not (fence and fence.read_only):
+        if self._uncaptured and not fence.read_only:
             return f"could change {self.show(self._uncaptured[0])}, which is not captured"
         return ""
 
-    @staticmethod
-    def _who(touch: Touch) -> str:
-        if touch.redirect:
-            return "a redirect"
-        return os.path.basename(touch.part.words[0].text) if touch.part and touch.part.words else "it"
+    def _may_change(self, touch: Touch, uncaptured: str, read_only: bool) -> bool:
+        if touch.how in ("maybe", "git"):
+            return not read_only
+        return bool(touch.beneath and _selects(touch.beneath, touch.path, uncaptured, absent=True))
+
+    def _reached(self, touch: Touch) -> Iterator[str]:
+        """What a recursive use reaches in the workspace, up to a limit on all such searches together."""
+        top = self.root if within(self.root, touch.path) else touch.path
+        if touch.beneath and within(top, self.root) and not os.path.islink(top):
+            if (top, touch.beneath) not in self._beneath:
+                self._beneath[top, touch.beneath] = list(islice(entries(top, touch.beneath), self._left))
+                self._left -= len(self._beneath[top, touch.beneath])
+            yield from self._beneath[top, touch.beneath]
+
+
+def _selects(chosen: Selection, folder: str, path: str, *, absent: bool = False) -> bool:
+    """Whether a selection beneath `folder` takes `path` or anything in it. If `absent`, it need not exist."""
+    steps = path[len(folder) :].strip("/").split("/")
+    if any(fnmatchcase(step, glob) for step in steps for glob in chosen.without):
+        return False
+    if not chosen.only or any(fnmatchcase(step, glob) for step in steps for glob in chosen.only):
+        return absent or os.path.lexists(path)
+    return any(entries(path, chosen))

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from opendot.guard.disk import within
@@ -25,9 +25,20 @@ _RULE_LINE = re.compile(r"\b(?:deny|skip|snapshot|allow)\s*[:\uff1a]|(?:```|~~~)
 _EXEC_LINE = re.compile(rb"^[ \t]*(?:exec|x)[ \t].*", re.M)
 
 
-def watched(relpath: str, also: Collection[str] = ()) -> bool:
-    """Whether a change to this path has to be shown to `planted`. `also` comes from `reached`."""
-    if any(relpath == path or relpath.startswith(path + "/") for path in also):
+@dataclass(frozen=True)
+class Reached:
+    """Ordinary-looking workspace paths that git or opendot is already set up to run or obey."""
+
+    root: str = ""
+    paths: tuple[str, ...] = ()
+
+
+_NOTHING = Reached()
+
+
+def watched(relpath: str, also: Reached = _NOTHING) -> bool:
+    """Whether a change to this path has to be shown to `planted`."""
+    if any(relpath == path or relpath.startswith(path + "/") for path in also.paths):
         return True
     if not _CANDIDATE.search(relpath):
         return False
@@ -37,11 +48,10 @@ def watched(relpath: str, also: Collection[str] = ()) -> bool:
     return posixpath.basename(path) in _NAMES or any(pattern.search(path) for pattern in patterns)
 
 
-def reached(root: Path) -> tuple[str, ...]:
-    """Ordinary-looking workspace paths that git or opendot is already set up to run or obey.
+def reached(root: Path) -> Reached:
+    """A `core.hooksPath` folder, included git settings, and the targets of symlinked hooks and rules.
 
-    These are a `core.hooksPath` folder, included git settings, and the targets of symlinked hooks and rules.
-    Take them before the action.
+    Call it before the action, so that the action cannot take a path off the list.
     """
     top, home = os.path.realpath(root), str(Path.home())
     paths = [f"{top}/OPENDOT.md", f"{top}/.opendot"]
@@ -52,12 +62,10 @@ def reached(root: Path) -> tuple[str, ...]:
         paths += [os.path.join(repository.common, from_home(value, home)) for value in included]
         paths += [repository.hooks_folder(home), *repository.hooks(home)]
     inside = (os.path.relpath(real, top) for real in map(os.path.realpath, paths) if within(real, top))
-    return tuple(path for path in dict.fromkeys(inside) if path != "." and not watched(path))
+    return Reached(top, tuple(path for path in dict.fromkeys(inside) if path != "." and not watched(path)))
 
 
-def planted(
-    relpath: str, before: bytes | None, after: bytes | None, also: Collection[str] = ()
-) -> str | None:
+def planted(relpath: str, before: bytes | None, after: bytes | None, also: Reached = _NOTHING) -> str | None:
     """Why this change must be approved, or None if it is harmless.
 
     `before` and `after` are a file's content or a symlink's target, and None for anything else.
@@ -84,7 +92,9 @@ def planted(
     if before == after:
         return None
     if name in (".git", "commondir"):
-        return None if _stays_in_git(path, after) else f"{relpath} points git at other hooks and settings"
+        return (
+            None if _stays_in_git(path, after, also) else f"{relpath} points git at other hooks and settings"
+        )
     if _TODO.search(path):
         added = set(_EXEC_LINE.findall(after)) - set(_EXEC_LINE.findall(before or b""))
         return f"{relpath} makes the next `git rebase --continue` run a command" if added else None
@@ -100,9 +110,10 @@ def _destination(path: str, target: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(path), target.strip().lower()))
 
 
-def _stays_in_git(path: str, content: bytes) -> bool:
+def _stays_in_git(path: str, content: bytes, also: Reached) -> bool:
     """Whether a pointer leads into a `.git` folder of the workspace, where the settings are watched."""
     destination = _destination(path, os.fsdecode(content).removeprefix("gitdir:"))
+    destination = destination.removeprefix(also.root.lower() + "/") if also.root else destination
     inside = not destination.startswith(("/", "../"))
     return inside and bool(re.search(r"(?:^|/)\.git(?:/(?:modules|worktrees)/.+)?$", destination))
 

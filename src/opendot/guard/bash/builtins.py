@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from opendot.guard.bash.expansion import is_number
 from opendot.guard.bash.state import Flow, State, either, merge
 from opendot.guard.bash.tokens import unescape
-from opendot.guard.findings import UNKNOWN, Word
+from opendot.guard.findings import NUMBER, UNKNOWN, Word
 from opendot.guard.programs.arguments import parse
 from opendot.guard.programs.call import Call
 
@@ -63,6 +64,7 @@ def _cd(call: Call) -> Flow:
     # `..` is taken off the path as it was spelled, unless that leads nowhere.
     folders = [real] if arguments.has("-P") else [logical] if os.path.isdir(logical) else [logical, real]
     certain = os.path.isdir(real) and os.access(real, os.X_OK) and not call.disk.removed
+    certain &= arguments.only("-L -P")
     return Flow(merge(state.moved(folder) for folder in folders), [] if certain else [call.state])
 
 
@@ -99,7 +101,7 @@ def _read(call: Call) -> None:
 def _unset(call: Call) -> None:
     call.require_known()
     for word in parse(call.args).operands:
-        call.state = assign(call, word.text, UNKNOWN)
+        call.state = assign(call, word.text, UNKNOWN).set(f"function {word.text}")
 
 
 def _set(call: Call) -> None:
@@ -134,6 +136,7 @@ def _exit(call: Call) -> Flow:
 
 
 def _eval(call: Call) -> Flow:
+    call.part.inert = True
     known = all(word.known and not word.beneath for word in call.args)
     return call.script(Word(" ".join(word.text for word in call.args), known))
 
@@ -169,6 +172,7 @@ def _command(call: Call) -> Flow | None:
         return which(call)
     if call.name == "coproc":
         call.opaque()
+    call.part.inert = True
     return call.run(arguments.operands) if arguments.operands else None
 
 
@@ -178,15 +182,18 @@ def which(call: Call) -> None:
 
 
 def _test(call: Call) -> None:
+    """`-v` takes a variable's name and `[[ -eq` an expression. A subscript in either can run commands."""
     call.part.inert = True
-    for at, word in enumerate(call.args):
-        # These take a variable's name or an expression, and a subscript in either can run commands.
-        names = call.args[at + 1 : at + 2] if word.text in ("-v", "-R") else ()
-        sides = call.args[max(at - 1, 0) : at + 2] if call.name == "[[" and word.text in _COMPARISONS else ()
-        if any(not name.known or "[" in name.text for name in names) or any(
-            not side.known or not (side is word or side.text.lstrip("-").isdigit()) for side in sides
+    args = call.args
+    for at, word in enumerate(args):
+        follows = args[at - 1].text if at else ""
+        compared = call.name == "[[" and _COMPARISONS & {each.text for each in args[max(at - 1, 0) : at + 2]}
+        if (compared and word.text not in _COMPARISONS and not is_number(word)) or (
+            follows in ("-v", "-R") and (not word.known or "[" in word.text)
         ):
             call.unresolved("evaluates a value that is not known to be a number")
+        elif call.name != "[[" and not word.known and word is not NUMBER:
+            call.unresolved("has an argument that is only known when it runs", None)
 
 
 def echo(call: Call) -> None:
@@ -205,7 +212,7 @@ def printf(call: Call) -> None:
     arguments = parse(call.args, "-v", mixed=False)
     form, *values = arguments.operands or [Word("")]
     directives = set(_FORMAT.findall(form.text))
-    if (not form.known and form.text[:1] in "-") or any(each.endswith("n") for each in directives):
+    if not form.known or any(each.endswith("n") for each in directives):
         call.unresolved("has a format that could assign to a variable")
     pending, text = [value.text for value in reversed(values)], ""
     while True:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from opendot.guard.bash.state import State
 from opendot.guard.bash.syntax import Arithmetic, Array, Parameter, Piece, Script, Substitution, Text, Token
 from opendot.guard.disk import GLOB, MAX_PATH, Disk, usable
-from opendot.guard.findings import UNKNOWN, Word
+from opendot.guard.findings import NUMBER, OWN_JOB, UNKNOWN, Word
 
 MAX_ALTERNATIVES = 1024
 MAX_VALUE = 2**21
@@ -22,8 +22,7 @@ _RANGE = re.compile(r"(-?\d{1,9}|[A-Za-z])\.\.(-?\d{1,9}|[A-Za-z])(?:\.\.-?(\d{1
 _OPERAND = re.compile(r"\b[A-Za-z_]\w*")
 _INTEGER = re.compile(r"-?\d*")
 # Numbers that the shell keeps itself. They cannot be told, yet are safe in arithmetic.
-_COUNTERS = frozenset({"?", "#", "$", "!", "RANDOM", "SECONDS", "LINENO"})
-OWN_JOB = Word("%", known=False)
+_COUNTERS = frozenset({"?", "#", "$", "RANDOM", "SECONDS", "LINENO"})
 
 _Chunk = tuple[Word, bool]
 """Part of an argument, and whether it is safe from globbing."""
@@ -72,7 +71,7 @@ class Expander:
             quoted = isinstance(piece, Arithmetic | Array) or piece.quoted
             for index, value in enumerate(self._values(piece)):
                 fields += [[]] if index else []
-                if quoted or not value.text:
+                if quoted or not value.text or value is NUMBER or value is OWN_JOB:
                     fields[-1] += [(value, True)] if quoted or not value.known else []
                     continue
                 separators = self.state.get("IFS")
@@ -112,27 +111,27 @@ class Expander:
                 return [Word("/dev/fd/63")]
             return [Word(output.text.rstrip("\n"), output.known, output.beneath)]
         self._arithmetic(piece.expression)
-        return [Word("0", known=False)]
+        return [NUMBER]
 
     def _arithmetic(self, expression: Token) -> None:
         """bash evaluates a variable's value as an expression too, where a subscript can run commands."""
-        counted = tuple(p for p in expression if not (isinstance(p, Parameter) and p.name in _COUNTERS))
-        value = self.string(counted)
-        names = set(_OPERAND.findall(value.text)) - _COUNTERS
-        numbers = [self.state.get(name) for name in names]
-        if not value.known or not all(each.known and _INTEGER.fullmatch(each.text) for each in numbers):
+        values = [_spaced(self._values(piece)) for piece in expression]
+        text = "".join(value.text for value in values)
+        names = set(_OPERAND.findall(text)) - _COUNTERS
+        numbers = (self.state.get(name) for name in names)
+        if not all(value.known or value is NUMBER for value in values) or not all(map(is_number, numbers)):
             self.doubt("does arithmetic on a value that is not known to be a number")
-        if any(mark in value.text for mark in ("=", "++", "--")):
+        if any(mark in text for mark in ("=", "++", "--")):
             for name in names & self.state.variables.keys():
-                self.state = self.state.set(name, UNKNOWN)
+                self.state = self.state.set(name, NUMBER if is_number(self.state.get(name)) else UNKNOWN)
 
     def _parameter(self, piece: Parameter) -> list[Word]:
         name, _, index = piece.name.removesuffix("]").partition("[")
         operand = self.string(piece.operand)
         if not name:
             self.doubt("uses an expansion that can evaluate code")
-        if name == "!":
-            return [OWN_JOB]
+        if name == "!" or name in _COUNTERS or name.startswith("#"):
+            return [UNKNOWN if piece.operator else OWN_JOB if name == "!" else NUMBER]
         if name in ("@", "*"):
             name, index = "@", name
         elif name.isdigit() and name != "0":
@@ -151,6 +150,10 @@ class Expander:
             self.doubt("assigns a variable inside an expansion")
             self.state = self.state.set(name, Word(self.state.get(name).text or operand.text, known=False))
         return [_apply(piece.operator, value, operand) for value in values or [Word("")]]
+
+
+def is_number(word: Word) -> bool:
+    return word is NUMBER or (word.known and bool(_INTEGER.fullmatch(word.text)))
 
 
 def _apply(operator: str, value: Word, operand: Word) -> Word:
@@ -186,6 +189,11 @@ def _braces(token: Token) -> list[Token] | None:
     """Expands `{a,b}` and `{1..3}`. None if there would be too many results."""
     if not any(isinstance(piece, Text) and not piece.quoted and "{" in piece.value for piece in token):
         return [token]
+    for piece, after in pairwise(token):
+        # Braces are expanded first, so `$H{OME,}` and `{$,}HOME` both spell another variable.
+        opens = piece == Text("$", True) or (isinstance(piece, Parameter) and not piece.quoted)
+        if opens and isinstance(after, Text) and not after.quoted and after.value[:1] in ("{", ",", "}"):
+            return None
     # Everything but bare text is held as one private character each, so that only bare braces count.
     held = {chr(0xF0000 + index): piece for index, piece in enumerate(token)}
     loose = [p.value if isinstance(p, Text) and not p.quoted else mark for mark, p in held.items()]
@@ -198,7 +206,8 @@ def _braces(token: Token) -> list[Token] | None:
             pending += reversed(choices)
         else:
             results.append(text)
-        if len(pending) + len(results) > MAX_ALTERNATIVES:
+        # A range of letters such as {Z..a} passes through marks that bash then obeys.
+        if len(pending) + len(results) > MAX_ALTERNATIVES or "`" in text:
             return None
     runs = (re.findall("[\U000f0000-\U000fffff]|[^\U000f0000-\U000fffff]+", text) for text in results)
     return [tuple(held.get(run) or Text(run, False) for run in each) for each in runs]

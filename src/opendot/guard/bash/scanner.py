@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from opendot.guard.bash.syntax import Redirect, Script, Simple, Text, Token, bare
 from opendot.guard.bash.tokens import ASSIGNMENT, BLANKS, GAPS, Tokenizer
 
+MAX_SOURCE = 400
+
 _OPERATOR = re.compile(r";;&|;;|;&|;|&&|\|\||\|&|\||&(?!>)|\n|\(|\)")
 _REDIRECT = re.compile(r"(\d{1,9}|\{\w{1,99}\})?(<<<|<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|()(&>>|&>)", re.ASCII)
 _SPLIT_OPERATOR = re.compile(r"(?:\\\n)++[<>&|;(-]")
@@ -61,7 +63,7 @@ class _Scanner(Tokenizer):
                 self._check_unsplit()
                 self._redirect(draft, self._command(draft, start, " >" if draft.complete else ""), redirect)
             elif not draft.command and (arithmetic := self.arithmetic()):
-                draft.add(Simple([_NOTHING, (arithmetic,)], source=self.text[start : self.at]))
+                draft.add(Simple([_NOTHING, (arithmetic,)], source=self._since(start)))
             elif operator := self.skip(_OPERATOR):
                 if operator[0] == ")" and nested and not draft.open:
                     nested = False
@@ -72,10 +74,17 @@ class _Scanner(Tokenizer):
             ):
                 self._word(draft, token, start)
             if draft.command:
-                draft.command.source = self.text[draft.start : min(self.at, draft.start + 400)]
+                draft.command.source = self._since(draft.start)
         self.broken |= nested or bool(draft.heredocs)
         draft.script.broken = self.broken
         return draft.script
+
+    def _since(self, start: int) -> str:
+        return (
+            self.text[start : self.at]
+            if self.at - start <= MAX_SOURCE
+            else self.text[start : start + MAX_SOURCE] + "…"
+        )
 
     def _command(self, draft: _Draft, start: int, before: str = "") -> Simple:
         if not draft.command:
@@ -157,7 +166,7 @@ class _Scanner(Tokenizer):
         """The header's words are the variable and then its values."""
         self.skip(BLANKS)
         if arithmetic := self.arithmetic():
-            draft.add(Simple([_NOTHING, (arithmetic,)], source=self.text[start : self.at]), "while ")
+            draft.add(Simple([_NOTHING, (arithmetic,)], source=self._since(start)), "while ")
             return
         header = draft.add(Simple([self.token()]), "for ")
         self._lines(draft, nested)
@@ -168,7 +177,7 @@ class _Scanner(Tokenizer):
         else:
             self.at = before
             header.words.append(self.inner('"$@"').token())
-        header.source = self.text[start : min(self.at, start + 400)]
+        header.source = self._since(start)
 
     def _patterns(self, draft: _Draft, nested: bool) -> None:
         self._lines(draft, nested)
@@ -191,7 +200,7 @@ class _Scanner(Tokenizer):
             elif not self.skip(_TEST_OPERATOR):
                 self.broken = True
                 break
-        draft.add(Simple(words, source=self.text[start : min(self.at, start + 400)]))
+        draft.add(Simple(words, source=self._since(start)))
 
     def _redirect(self, draft: _Draft, command: Simple, match: re.Match[str]) -> None:
         redirect = Redirect(match[1] or "", match[2] or match[4], self._next())

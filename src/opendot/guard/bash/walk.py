@@ -1,5 +1,6 @@
 """Follows a command's control flow, and hands each simple command to the knowledge about programs."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,15 +25,14 @@ from opendot.guard.bash.syntax import (
     TooComplex,
     bare,
 )
-from opendot.guard.disk import Disk
+from opendot.guard.disk import Disk, within
 from opendot.guard.findings import NO_SNAPSHOT, UNKNOWN, Effect, Findings, Part, Word
 from opendot.guard.programs.call import Call
 from opendot.guard.programs.catalogue import examine
 
 MAX_TEXT_READ = 2**23
-MAX_UNROLLED = 256
 
-_DESCRIPTOR = re.compile(r"\d*-?")
+_DESCRIPTOR = re.compile(r"[1-9]?-?")
 _SILENT = Word("")
 _NULL = (Text("/dev/null", False),)
 
@@ -42,7 +42,12 @@ def classify(text: str, *, cwd: str, root: str, home: str, scratch: str) -> Find
     known = {"HOME": home, "PWD": cwd, "TMPDIR": scratch, "IFS": " \t\n"}
     walker = Walker(root, home, scratch)
     try:
-        walker.text(text, State(cwd, {name: (Word(value),) for name, value in known.items()}), UNKNOWN)
+        # bash drops NUL bytes from the text that it reads.
+        walker.text(
+            text.replace("\0", ""),
+            State(cwd, {name: (Word(value),) for name, value in known.items()}),
+            UNKNOWN,
+        )
     except (TooComplex, RecursionError):
         walker.findings.truncated = True
         walker.findings.effects.append(Effect("opaque", "the command is too long or deep to follow", None))
@@ -60,6 +65,13 @@ def _parse(outline: str) -> Node | None:
     return None if root.has_error else root
 
 
+@lru_cache(maxsize=16)
+def _own_bins(search_path: str, root: str) -> tuple[str, ...]:
+    """The folders on PATH in which the agent can put a program, such as an active virtualenv's."""
+    folders = search_path.split(os.pathsep)
+    return tuple(each for each in folders if not os.path.isabs(each) or within(os.path.realpath(each), root))
+
+
 class Walker:
     """Branches that may or may not run are all followed, each with the states that can reach it."""
 
@@ -67,6 +79,7 @@ class Walker:
         self.root, self.home, self.scratch = root, home, scratch
         self.findings = Findings()
         self.disk = Disk()
+        self.own_bins = _own_bins(os.environ.get("PATH", ""), root)
         self.jumps: list[State] = []
         """The states at each `break`, `continue` and `return`."""
         self._functions: dict[str, list[tuple[Script, Node]]] = {}
@@ -133,7 +146,7 @@ class Walker:
                 # The body is judged here too, as a function can be called in ways that are not seen.
                 self._sequence(script, children[1:], [state.set("@", UNKNOWN) for state in states], UNKNOWN)
                 self._functions.setdefault(name, []).append((script, children[1]))
-                return either(states)
+                return either([state.set(f"function {name}", _SILENT) for state in states])
             case "command" | "ERROR":
                 self.findings.effects.append(Effect("opaque", "the command's syntax is unusual", None))
         # `if` and `case`: any clause may be skipped.
@@ -153,7 +166,8 @@ class Walker:
                 stdin = replace(stdin, known=False)
         if len(outputs) == 1:
             return Flow(flow.succeeded, flow.failed, outputs[0])
-        guess = "".join(output.text for output in outputs[:MAX_UNROLLED])
+        guess = "".join(output.text for output in outputs)
+        self.spend(0, len(guess))
         return Flow(flow.succeeded, flow.failed, Word(guess, known=False))
 
     def _chain(self, script: Script, links: list[Node], states: list[State], stdin: Word) -> Flow:
@@ -187,27 +201,22 @@ class Walker:
 
     def _for(self, script: Script, header: Simple, body: Node, states: list[State]) -> Flow:
         part = Part((), header.source, None, unsaved=self._unsaved)
-        ends, mark = [], len(self.jumps)
+        name, ends, first = bare(header.words[0]), [], len(self.jumps)
         for state in states:
             expander = self._expander(part, state, UNKNOWN)
             values = [word for token in header.words[1:] for word in expander.words(token)]
+            self.spend(len(values))
             current = [expander.state]
-            for value in values if len(values) <= MAX_UNROLLED else [UNKNOWN]:
-                current = [
-                    assign(Call(self, part, s, UNKNOWN), bare(header.words[0]), value) for s in current
-                ]
+            for value in values:
+                before, mark = current, len(self.jumps)
+                current = [assign(Call(self, part, each, UNKNOWN), name, value) for each in current]
                 if value.known and not value.beneath:
-                    current = (
-                        merge(self._node(script, body, current, UNKNOWN).states + self.jumps[mark:])
-                        or current
-                    )
+                    after = self._node(script, body, current, UNKNOWN).states
                 else:
-                    current = self._repeat(script, [body], current).states
-                ends += self.jumps[mark:]
-                del self.jumps[mark:]
+                    after = before + self._repeat(script, [body], current).states
+                current = merge(after + self.jumps[mark:]) or current
             ends += current
-        self.jumps += ends if mark else []
-        return either(merge(ends))
+        return either(merge(ends + self.jumps[first:]))
 
     def _repeat(self, script: Script, nodes: Sequence[Node], states: list[State]) -> Flow:
         """Goes round until a round reaches no new state, forgetting what keeps changing."""
@@ -262,9 +271,12 @@ class Walker:
 
         outer = self._unsaved
         if f"{NO_SNAPSHOT}=1" in part.assignments and not outer:
-            self.findings.prefixed += 1
             self._unsaved = part.unsaved = True
-        flow = self.call(part, expander.state, stdin)
+        if words[0].known and state.get(f"function {words[0].text}").known:
+            self.findings.parts.append(part)
+            flow = either([])
+        else:
+            flow = self.call(part, expander.state, stdin)
         for script, body in tuple(self._functions.get(words[0].text, ())):
             flow = self._function(script, body, part, expander.state, flow)
         self._unsaved = outer
@@ -273,12 +285,16 @@ class Walker:
             flow = Flow(
                 _restore(flow.succeeded, state, names), _restore(flow.failed, state, names), flow.output
             )
-        diverted = any(each.operator[0] != "<" and each.target != _NULL for each in command.redirects)
-        return replace(flow, output=replace(flow.output, known=False)) if diverted else flow
+        opened = [each for each in command.redirects if not each.operator.startswith("<<")]
+        if all(each.descriptor == "2" and each.target == _NULL for each in opened):
+            return flow
+        # A redirect that cannot be opened stops the command from running at all.
+        return Flow(flow.succeeded, merge([*flow.failed, state]), replace(flow.output, known=False))
 
     def _function(self, script: Script, body: Node, part: Part, state: State, flow: Flow) -> Flow:
-        """A call is judged both as the function and as the program, since a definition may be skipped."""
+        """Adds what one definition of the function does. Which of several is in force is not tracked."""
         mark = len(self.jumps)
+        self.spend(1)
         after = self._node(script, body, [state.set("@", *part.words[1:])], UNKNOWN).states
         return either(merge(flow.states + _restore(after + self.jumps[mark:], state, ["@"])))
 
@@ -304,12 +320,15 @@ class Walker:
         if operator.startswith("<<"):
             body = expander.string(redirect.target)
             return body if feeds else call.stdin
-        if redirect.descriptor.startswith("{") or (operator == "<" and redirect.descriptor in ("1", "2")):
+        # A file that is open for reading could be opened again for writing, as /dev/stdout.
+        if redirect.descriptor.startswith("{") or (operator[0] == "<" and not feeds):
             call.unresolved("rearranges its file descriptors")
         for target in expander.words(redirect.target):
             if operator[-1] == "&" and target.known and _DESCRIPTOR.fullmatch(target.text):
                 continue
-            if operator == "<":
+            if operator[-1] == "&" and target.text.rstrip("-").isdigit():
+                call.unresolved("rearranges its file descriptors")
+            elif operator == "<":
                 call.touch("read", target, redirect=True)
             else:
                 call.touch("append" if operator.endswith(">>") else "write", target, redirect=True)

@@ -69,6 +69,7 @@ def _zip(call: Call) -> None:
     if not arguments.only("-r -q -j -v -9 -0"):
         call.opaque("has options whose effect cannot be seen")
     for at, word in enumerate(arguments.operands):
+        word = word if at or "." in word.text or word.text == "-" else replace(word, text=word.text + ".zip")
         call.touch("read" if at else "write", word, EVERYTHING if at and arguments.has("-r") else None)
 
 

@@ -10,16 +10,21 @@ from opendot.guard.findings import Word
 class Arguments:
     """Options are named as in the tables: one string, such as `"-o --output"`."""
 
+    valued: frozenset[str]
     options: list[tuple[str, Word | None]] = field(default_factory=list)
     operands: list[Word] = field(default_factory=list)
     doubtful: bool = False
     """An abbreviated option may or may not have taken the word after it."""
 
     def has(self, wanted: str) -> bool:
-        return any(_means(given, wanted) for given, _ in self.options)
+        return any(self._is(given, wanted) for given, _ in self.options)
 
     def values(self, wanted: str) -> list[Word]:
-        return [value for given, value in self.options if value and _means(given, wanted)]
+        return [value for given, value in self.options if value and self._is(given, wanted)]
+
+    def _is(self, given: str, wanted: str) -> bool:
+        # `--exclude` is an option of its own, and not short for `--exclude-from`.
+        return given in wanted.split() if given in self.valued else _means(given, wanted)
 
     def only(self, wanted: str) -> bool:
         return all(given in wanted.split() for given, _ in self.options)
@@ -39,7 +44,8 @@ def parse(words: Sequence[Word], valued: str = "", *, attached: str = "", mixed:
 
     Unless `mixed`, options end at the first operand.
     """
-    result, takers, at = Arguments(), valued.split(), 0
+    takers = names(valued)
+    result, at = Arguments(takers), 0
     while at < len(words):
         word, at = words[at], at + 1
         text = word.text

@@ -4,11 +4,11 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from opendot.guard.bash.state import Flow, State
 from opendot.guard.disk import usable
-from opendot.guard.findings import UNKNOWN, Effect, How, Part, Selection, Touch, Word, brief
+from opendot.guard.findings import UNKNOWN, Effect, How, Kind, Part, Selection, Touch, Word, brief
 from opendot.guard.programs.arguments import Arguments
 from opendot.guard.suggestions import for_program, program_name
 
@@ -21,7 +21,6 @@ LOOPBACK = re.compile(
 
 _STREAMS = re.compile(r"/dev/(?:null|zero|full|u?random|tty|stdout|stderr|fd/(?:1|2|63))")
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/(.*)", re.S)
-_ENVIRONMENT = re.compile(r"/proc/.+/(?:environ|mem)")
 
 
 class Call:
@@ -39,6 +38,9 @@ class Call:
     def escape(self, doing: str, *, words: int = 1, destructive: bool = False) -> None:
         self._effect("escape", doing, words, destructive)
 
+    def signal(self) -> None:
+        self._effect("signal", "signals other processes", 1)
+
     def loopback(self) -> None:
         self._effect("loopback", "talks to a server on this machine", 1)
 
@@ -47,9 +49,7 @@ class Call:
         reason = f"`{brief(self.part.source)}` {doing}"
         self.walker.findings.effects.append(Effect("opaque", reason, self.part, rule, subject=subject))
 
-    def _effect(
-        self, kind: Literal["opaque", "loopback", "escape"], doing: str, words: int, destructive: bool = False
-    ) -> None:
+    def _effect(self, kind: Kind, doing: str, words: int, destructive: bool = False) -> None:
         named = []
         for word in (self.part.plain or self.part.words)[:words]:
             if not word.known:
@@ -58,6 +58,7 @@ class Call:
         label = " ".join([program_name(named[0]), *named[1:]]) if named else self.part.source
         effect = Effect(kind, f"{brief(label)} {doing}", self.part, for_program(named), destructive)
         self.walker.findings.effects.append(effect)
+        self.part.code = (*(word.text for word in self.args), self.stdin.text) if self.name != "git" else ()
 
     def require_known(self, arguments: Arguments | None = None) -> None:
         """For a program with options that write or run something: an unknown word could be one of them."""
@@ -80,6 +81,7 @@ class Call:
         redirect: bool = False,
     ) -> str | None:
         """Records a use of a path, and gives the real path unless it is a stream or cannot be told."""
+        self.walker.spend(1, len(word.text))
         looks = how in ("name", "list", "read")
         stream = _STREAMS.fullmatch(word.text) and (looks or (follow and how in ("write", "append")))
         if word.known and (stream or not word.text or (looks and word.text in ("-", "/dev/stdin"))):
@@ -94,7 +96,7 @@ class Call:
         path = self.locate(word, follow=follow or bool(word.beneath))
         through_links = word.beneath and word.beneath.links and follow and not looks
         sure = path and (word.known or (word.beneath and looks)) and not through_links
-        if how not in ("name", "list") and (not sure or _ENVIRONMENT.fullmatch(path or "")):
+        if how not in ("name", "list") and not sure:
             verb = "reads" if looks else "changes"
             self.unresolved(f"{verb} a path that is only known when it runs", "" if redirect else None)
         if not usable(word.text) or not (word.text or word.beneath):
@@ -110,6 +112,8 @@ class Call:
         if not looks and how != "git":
             self.disk.note_write(path)
             self.disk.removed |= how in ("remove", "adjust", "maybe")
+            if how == "remove" and os.path.islink(path):
+                self.disk.note_link(path, None)
         return path
 
     def mention(self, words: Iterable[Word]) -> None:
@@ -140,9 +144,9 @@ class Call:
         """Judges shell text that this program runs."""
         if not text.known or text.beneath:
             self.opaque("runs commands that are only known when it runs")
-            self.walker.findings.parts.append(
-                Part((UNKNOWN,), self.part.source, None, unsaved=self.part.unsaved)
-            )
+        if not text.known and text.text[:1] in " \n":
+            unseen = Part((UNKNOWN,), self.part.source, None, unsaved=self.part.unsaved)
+            self.walker.findings.parts.append(unseen)
         flow = self.walker.text(text.text, state or self.state, Word(self.stdin.text, known=False))
         self.output = flow.output if text.known else UNKNOWN
         return flow

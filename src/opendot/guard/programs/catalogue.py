@@ -31,13 +31,7 @@ def examine(call: Call) -> Flow:
         call.name = name.casefold()
     if not program.known or program.beneath:
         call.unresolved("runs a program that is only known when it runs")
-    elif (
-        handler is not _python
-        and name not in MANAGERS
-        and handler
-        and program_name(program.text) != call.name
-    ):
-        # Whatever it is called, it is not the system's own.
+    elif handler and handler not in (_python, _manager) and not _is_the_systems(call, program.text):
         call.opaque()
     if "/" in program.text:
         call.touch("name", program)
@@ -46,6 +40,14 @@ def examine(call: Call) -> Flow:
     return either(
         [replace(before, variables={**before.variables, **aliases}) if aliases else before], call.output
     )
+
+
+def _is_the_systems(call: Call, program: str) -> bool:
+    """A program of the same name from anywhere else can do anything."""
+    if program_name(program) != call.name:
+        return False
+    own = (call.locate(Word(os.path.join(folder, program))) or "" for folder in call.walker.own_bins)
+    return "/" in program or not any(call.disk.exists(path) for path in own)
 
 
 def _unknown(call: Call) -> None:

@@ -69,14 +69,20 @@ def _place(call: Call, arguments: Arguments, source: Word, destination: Word) ->
         call.escape("makes a hard link, through which a file outside the workspace can be changed")
     else:
         call.touch("name" if symbolic else "read", source, EVERYTHING if deep else None)
+    if name == "cp" and (linking or arguments.has("--remove-destination -b --backup")):
+        call.touch("write", destination, follow=False)
     merges = os.path.isdir(call.locate(destination) or "")
     path = call.touch("maybe" if merges else "write", destination, follow=name == "cp" or merges)
     if not path:
         return
     if not source.known or source.beneath or not origin:
-        if merges and name == "cp":
+        if linking or (merges and name == "cp"):
             call.unresolved("copies to names that are only known when it runs", None)
     elif symbolic:
+        if not within(
+            call.disk.resolve(os.path.join(os.path.dirname(path), source.text)) or "/", call.walker.root
+        ):
+            call.opaque("makes a link that leads out of the workspace")
         call.disk.note_link(path, origin if arguments.has("-r --relative") else source.text or None)
     elif keeps_links:
         if merges and name == "cp":

@@ -18,10 +18,11 @@ _ADDRESS_FLAGS = re.compile(r"[IM \t]*")
 _NEGATION = re.compile(r"[ \t!]*")
 _BRACKETS = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\[\.[^\n]\.\]|\[=[^\n]=\]|[^\]\n])*+\]")
 
-_AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
 _AWK_CALLS = re.compile(r"system|getline|ARGV|ENVIRON|SYMTAB|extension|@")
 _AWK_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
-_AWK_REGEX = re.compile(r"(?:^|(?<=[~({},;!\n&|]))\s{0,9}/(?:[^/\\\n\"#]|\\[^\n\"])++/")
+_AWK_LITERAL = re.compile(
+    r'"(?:[^"\\\n]|\\.)*+"|(?:^|(?<=[~({,;!&|]))\s{0,9}/(?:[^/\\\n\[]|\\.|\[\^?+[^/\\\n\[\]]+\])++/'
+)
 
 
 class _Unreadable(Exception):
@@ -141,6 +142,7 @@ def awk(call: Call) -> None:
         call.opaque()
         call.mention(call.args)
     elif not _awk_only_prints(program.text):
+        call.part.inert = False
         call.opaque("has a program that can write files or run commands")
     for word in files:
         call.touch("write" if Word("inplace") in arguments.values("-i") else "read", word)
@@ -149,10 +151,7 @@ def awk(call: Call) -> None:
 def _awk_only_prints(program: str) -> bool:
     if len(program) > 2**14 or _AWK_CALLS.search(program.replace("\\\n", "")):
         return False
-    code = _AWK_REGEX.sub(" ", program) if '"' not in program.partition("/")[0] else program
-    # A quote in a regular expression or a comment would pair up with the wrong one.
-    if "/" not in _AWK_STRING.sub("", code) and "#" not in code and (code == program or '"' not in program):
-        code = _AWK_STRING.sub("", code)
-    elif '"' in program:
-        code = program
+    code = _AWK_LITERAL.sub(" ", program)
+    # A `/` or `#` that is left may have started something else, and then the quotes were paired wrongly.
+    code = program if "/" in code or "#" in code else code
     return not _AWK_PIPE.search(code) and ">" not in code.partition("print")[2].replace(">=", "")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from opendot.guard.findings import UNKNOWN, How, Selection, Word
+from opendot.guard.findings import OWN_JOB, UNKNOWN, How, Selection, Word
 from opendot.guard.programs.arguments import Arguments, names, parse
 from opendot.guard.programs.call import Call
 
@@ -47,7 +47,7 @@ _LISTED = "--files0-from"
 USAGE: dict[str, Usage] = {
     **dict.fromkeys(
         names(
-            "arch basename cal df dirname expr factor free getconf groups id jobs locale logname "
+            "arch basename cal df dirname expr factor free getconf groups id printenv locale logname "
             "lscpu nproc pgrep pidof ps seq sleep tr tty ulimit umask uname uptime whereis who whoami "
             "yes"
         ),
@@ -56,20 +56,21 @@ USAGE: dict[str, Usage] = {
     **dict.fromkeys(
         names("cat cmp colrm column comm expand fmt fold hexdump join nl od paste pr rev"), Usage()
     ),
-    **dict.fromkeys(names("base32 base64 readelf size strings tac tsort unexpand zcat bzcat xzcat"), Usage()),
+    **dict.fromkeys(names("base32 readelf size strings tac tsort unexpand zcat bzcat xzcat"), Usage()),
     **dict.fromkeys(names("b2sum cksum md5sum sha1sum sha224sum sha256sum sha384sum sha512sum sum"), Usage()),
     **dict.fromkeys(("ls", "dir", "stat", "readlink", "realpath", "du"), Usage("list")),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
     **dict.fromkeys(("head", "tail"), Usage(valued="-n --lines -c --bytes")),
     **dict.fromkeys(("chown", "chgrp"), _OWNER),
+    "base64": Usage(paths={"-o --output": "write"}),
     "chmod": _OWNER,
     "cut": Usage(valued="-d --delimiter -f --fields -c --characters -b --bytes"),
     "diff": Usage(
         valued="-U -C -I -x --exclude --label",
         paths={"--from-file --to-file -X": "read"},
-        recursive="-r --recursive",
     ),
     "file": Usage(paths={"-f --files-from -m --magic-file": "read"}, opaque="-C --compile"),
+    "jobs": Usage("list", opaque="-x"),
     "jq": Usage(valued="--indent", paths={"-f --from-file": "read"}, leading="-f --from-file"),
     "mkdir": Usage("append", "-m --mode"),
     "mkfifo": Usage("append", "-m --mode"),
@@ -92,12 +93,13 @@ USAGE: dict[str, Usage] = {
     ),
     "tee": Usage("write"),
     "touch": Usage("adjust", "-d --date -t", {"-r --reference": "list"}),
-    "tree": Usage("list", "-L -I -P", {"-o": "write"}, opaque="-R"),
+    "tree": Usage("list", opaque="-R -o"),
     "truncate": Usage("write", "-s --size", {"-r --reference": "list"}),
     "uniq": Usage(valued="-f --skip-fields -s --skip-chars -w --check-chars", second="write"),
     "unlink": Usage("remove", follow=False),
-    "wc": Usage(paths={_LISTED: "read"}),
-    "xxd": Usage(valued="-l -s -c -g -o -n", second="write"),
+    "wait": Usage("list", opaque="-p"),
+    "wc": Usage(opaque=_LISTED),
+    "xxd": Usage(second="write"),
 }
 # Given lines on their input and no options but these, they print some of those lines unchanged.
 _FILTERS = {"cat": "", "grep": "-v -i -E -F -e", "head": "-n", "sort": "-u -r", "tail": "-n", "uniq": ""}
@@ -110,12 +112,8 @@ def use_files(call: Call) -> None:
     if usage.operands is None:
         return
     arguments = parse(call.args, " ".join([usage.valued, *usage.paths]))
-    if (
-        usage.opaque
-        or usage.second
-        or any(how not in ("read", "list") for how in usage.paths.values())
-        or arguments.doubtful
-    ):
+    writes = usage.second or set(usage.paths.values()) - {"read", "list"}
+    if arguments.doubtful or ((usage.opaque or writes) and name != "wc" and call.args != (OWN_JOB,)):
         call.require_known(arguments)
     if arguments.has(usage.opaque):
         call.opaque("is given an option whose effect cannot be seen")
@@ -123,17 +121,21 @@ def use_files(call: Call) -> None:
         for value in arguments.values(options):
             call.touch(how, value)
 
-    operands = arguments.operands
+    # xxd's options are words, so their numbers arrive as operands.
+    operands = [word for word in arguments.operands if name != "xxd" or not word.text.isdigit()]
     # In `chmod -x file` the mode looks like an option.
     mode_given = name == "chmod" and not arguments.only("-R -v -c -f --recursive --verbose --changes --quiet")
     if usage.leading is not None and not arguments.has(usage.leading) and not mode_given:
         if operands and not operands[0].known and usage.operands != "read":
             call.require_known()
         operands = operands[1:]
-    beneath = _selection(name, arguments) if name == "rg" or arguments.has(usage.recursive) else None
+    beneath = (
+        _selection(name, arguments) if name in ("rg", "diff") or arguments.has(usage.recursive) else None
+    )
     if beneath and not operands and usage.operands == "read" and not (name == "rg" and call.stdin.text):
         operands = [Word(".")]
     how = "append" if name == "tee" and arguments.has("-a --append") else usage.operands
+    how = "remove" if name == "shred" and arguments.has("-u --remove") else how
     how = "list" if name == "rg" and arguments.has("--files") else how
     for at, word in enumerate(operands):
         if (

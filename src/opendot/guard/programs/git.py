@@ -252,17 +252,13 @@ def _write(call: Call, verb: str, action: str, arguments: Arguments, repository:
 
     top = Word(repository.tree if repository else ".")
     if verb == "clean":
-        ignored_too = arguments.has("-x -X")
         for word in operands or [Word(".")]:
-            if ignored_too:
-                _remove(call, word)
-            else:
-                call.touch("maybe", _folder_of(word))
+            _remove(call, word)
     elif verb in ("rm", "mv") and not arguments.has("--cached"):
         for word in operands:
             _remove(call, word)
     elif verb == "stash" and arguments.has("-u --include-untracked -a --all"):
-        call.touch("remove" if arguments.has("-a --all") else "maybe", top, EVERYTHING)
+        call.touch("maybe", top)
     elif verb == "worktree":
         if action not in ("add", "prune", "lock", "unlock"):
             call.opaque("changes a worktree that may be anywhere", words=3)
@@ -293,13 +289,11 @@ def _configure(call: Call, arguments: Arguments) -> None:
         call.disk.steers_git = True
 
 
-def _folder_of(pathspec: Word) -> Word:
-    return replace(pathspec, text=".") if GLOB.search(pathspec.text) or pathspec.text[:1] == ":" else pathspec
-
-
-def _remove(call: Call, word: Word) -> None:
-    folder = _folder_of(word)
-    named = folder is not word and word.text[0] != ":"
-    call.touch(
-        "remove", folder, Selection((os.path.basename(word.text),)) if named else EVERYTHING, follow=False
-    )
+def _remove(call: Call, pathspec: Word) -> None:
+    """git expands globs itself, at any depth."""
+    if pathspec.text.startswith(":"):
+        call.touch("remove", Word(call.walker.root, beneath=EVERYTHING), follow=False)
+    elif GLOB.search(pathspec.text):
+        call.touch("remove", Word("."), Selection((os.path.basename(pathspec.text) or "*",)))
+    else:
+        call.touch("remove", pathspec, EVERYTHING, follow=False)

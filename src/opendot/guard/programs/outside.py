@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opendot.guard.bash.expansion import OWN_JOB
-from opendot.guard.findings import EVERYTHING, Word
+from opendot.guard.findings import EVERYTHING, OWN_JOB, Word
 from opendot.guard.programs.arguments import parse
 from opendot.guard.programs.call import LOOPBACK, Call
 
@@ -63,7 +62,6 @@ REACHES = (
     ),
     Reach("controls the system's services", "systemctl service launchctl supervisorctl systemd-run pm2", 1),
     Reach("schedules commands to run later", "crontab at batch"),
-    Reach("signals other processes", "kill pkill killall skill renice"),
     Reach(
         "acts on the desktop or another terminal", "open xdg-open osascript pbcopy xclip wl-copy tmux screen"
     ),
@@ -116,24 +114,18 @@ def _reach(call: Call) -> None:
     call.mention(
         word for word, option in zip(call.args, before, strict=True) if option not in ("-i", "--kubeconfig")
     )
-    if call.name in ("ssh", "mosh"):
-        _remote_command(call)
-
-
-def _remote_command(call: Call) -> None:
-    """Deny rules hold for what is run on the other machine too. Its paths mean nothing here."""
-    command = parse(call.args, "-b -c -D -E -F -i -J -L -l -m -o -p -R -S -W", mixed=False).operands[1:]
-    findings = call.walker.findings
-    touches, effects = len(findings.touches), len(findings.effects)
-    call.walker.text(" ".join(word.text for word in command), call.state.moved(None), call.stdin)
-    del findings.touches[touches:], findings.effects[effects:]
 
 
 def _kill(call: Call) -> None:
     targets = call.args[1:] if call.args and re.fullmatch(r"-\w+", call.args[0].text) else call.args
     # The shell's own background jobs were started by this very command.
-    if not all(word is OWN_JOB or (word.known and word.text.startswith("%")) for word in targets):
-        _reach(call)
+    own = (word is OWN_JOB or (word.known and word.text.startswith("%")) for word in targets)
+    if (
+        call.name != "kill"
+        or not all(own)
+        or not all(word.known for word in call.args[: -len(targets) or None])
+    ):
+        call.signal()
 
 
 def _fetch(call: Call) -> None:
@@ -191,6 +183,6 @@ HANDLERS: dict[str, Callable[[Call], None]] = {
     ),
     "date": _date,
     "hostname": _hostname,
-    "kill": _kill,
+    **dict.fromkeys(("kill", "pkill", "killall", "skill", "renice"), _kill),
     "rsync": _rsync,
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from opendot.guard.bash.builtins import assign
 from opendot.guard.bash.state import State
-from opendot.guard.findings import UNKNOWN, Selection, Word
+from opendot.guard.findings import NO_SNAPSHOT, UNKNOWN, Selection, Word
 from opendot.guard.programs.arguments import parse
 from opendot.guard.programs.call import Call, split
 
@@ -89,6 +89,8 @@ def _wrap(call: Call) -> None:
     ):
         call.opaque()
         call.mention(own)
+    else:
+        call.part.inert = True
     for text in arguments.values(wrapper.script):
         call.script(text)
     if wrapper.script:
@@ -100,6 +102,7 @@ def _wrap(call: Call) -> None:
 
 
 def _env(call: Call) -> None:
+    call.part.inert = True
     valued = "-u --unset -C --chdir -S --split-string"
     arguments = parse(call.args, valued, mixed=False)
     if not arguments.only("-u --unset -C --chdir -0") or not all(v.known for v in arguments.values(valued)):
@@ -121,6 +124,7 @@ def _run_with_settings(call: Call, words: list[Word]) -> None:
         if not words[at].known:
             call.require_known()
         call.state = assign(call, name, Word(value, words[at].known))
+        call.part.assignments += (words[at].text,) if name != NO_SNAPSHOT else ()
         at += 1
     if words[at:]:
         call.run(words[at:])
@@ -151,6 +155,7 @@ def shell(call: Call) -> None:
         return
     if call.name != "bash" and (call.name not in ("sh", "dash") or _BASH_ONLY.search(text_.text)):
         call.opaque("reads commands differently from bash")
+    call.part.inert = True
     # Whether a variable was exported is not tracked, so the new shell may or may not see it.
     kept = (
         "HOME",
@@ -175,6 +180,8 @@ def _xargs(call: Call) -> None:
     if not arguments.only(plain):
         call.opaque("has options whose effect cannot be seen")
         call.mention(arguments.values("-a --arg-file"))
+    else:
+        call.part.inert = True
     if source.beneath:
         # Without -0, a name with a space in it becomes two.
         items = [replace(source, known=source.known and arguments.has("-0 --null"))]
