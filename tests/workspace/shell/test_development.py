@@ -32,12 +32,15 @@ PROJECTS = {
 
 
 @pytest.mark.parametrize("tool", PROJECTS)
-def test_a_tool_works(make_fenced, project, monkeypatch, tool):
+def test_a_tool_works(make_fenced, project, home, monkeypatch, tool):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{os.path.dirname(sys.executable)}")
     if not shutil.which(tool):
         pytest.skip(f"{tool} is not installed")
     if "RUSTUP_HOME" not in os.environ:
         monkeypatch.setenv("RUSTUP_HOME", f"{pwd.getpwuid(os.getuid()).pw_dir}/.rustup")
+    (home / ".cargo").mkdir()
+    for hidden in (".npmrc", ".netrc", ".git-credentials", ".cargo/credentials.toml"):
+        (home / hidden).touch()
     files, command = PROJECTS[tool]
     for name, text in files.items():
         (project / name).parent.mkdir(exist_ok=True)

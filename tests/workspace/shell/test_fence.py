@@ -137,10 +137,20 @@ def test_hidden_paths_cannot_be_read_but_their_neighbours_can(make_fenced, home,
 
 def test_a_secret_that_appears_or_is_replaced_later_is_hidden_too(make_fenced, home):
     shell = make_fenced()
-    for _ in range(2):
-        (home / "new").write_text("SECRET")
-        (home / "new").replace(home / ".netrc")
+    for name in ("new", "new", ".netrc", ".netrc"):
+        # A file that is deleted and made again tends to get the same inode number.
+        (home / name).unlink(missing_ok=True)
+        (home / name).write_text("SECRET")
+        (home / name).replace(home / ".netrc")
         assert "SECRET" not in shell.run("cat ~/.netrc").output
+
+
+def test_a_workspace_that_was_moved_away_is_no_longer_writable(make_fenced, project):
+    shell = make_fenced()
+    moved = project.rename(project.with_name("moved"))
+    project.mkdir()
+    shell.run("touch new ../moved/old")
+    assert (os.listdir(project), os.listdir(moved)) == (["new"], [])
 
 
 def test_hidden_paths_inside_the_workspace_stay_hidden_and_whole(make_fenced, home, secrets):

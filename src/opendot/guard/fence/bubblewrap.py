@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from opendot.guard.fence.description import Description, Launch, Limits, Unavailable, find_program, inodes
+from opendot.guard.fence.description import Description, Launch, Limits, Unavailable, find_program
 from opendot.guard.fence.private_tmp import HOST_TMP, TMP, always_mounted, top_entry
 
 _Mount = tuple[Path, tuple[str, ...]]
@@ -41,7 +41,6 @@ def render(fence: Description) -> Launch:
             writable=(str(fence.root), str(fence.scratch), "/dev", "/proc"), readable=None, loopback=True
         ),
         own_namespaces=True,
-        inodes=inodes(fence.root, *fence.hidden, *fence.read_only, *fence.from_tmp),
     )
 
 

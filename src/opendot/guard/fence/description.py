@@ -45,17 +45,7 @@ class Launch:
     limits: Limits | None = None
     own_namespaces: bool = False
     inodes: tuple[int, ...] = ()
-    """Mounts and Landlock rules hold on to files, not names, so a file that was replaced needs new ones."""
-
-
-def inodes(*paths: str | Path) -> tuple[int, ...]:
-    found = []
-    for path in paths:
-        try:
-            found.append(os.lstat(path).st_ino)
-        except OSError:
-            found.append(0)
-    return tuple(found)
+    """Landlock rules hold on to files, not names, so a file that was replaced needs new ones."""
 
 
 def find_program(name: str, root: Path) -> str | None:

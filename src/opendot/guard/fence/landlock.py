@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from opendot.guard.fence.description import Description, Launch, Limits, inodes
+from opendot.guard.fence.description import Description, Launch, Limits
 
 # /dev/shm is where POSIX semaphores live: Python's multiprocessing cannot start without it.
 _DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "tty", "ptmx", "pts", "shm"))
@@ -21,7 +21,7 @@ def render(fence: Description) -> Launch:
     readable = [*_around("/", closed), *workspace, *writable, *_RANDOM]
     return Launch(
         limits=Limits(writable=tuple(writable), readable=tuple(readable), loopback=False),
-        inodes=inodes(*readable),
+        inodes=tuple(map(_inode, readable)),
     )
 
 
@@ -31,6 +31,13 @@ def hindrance(root: Path, hidden: tuple[Path, ...]) -> str | None:
         if path.is_relative_to(root):
             return f"it can hide {path} only by letting no file be added to the folders above it"
     return None
+
+
+def _inode(path: str) -> int:
+    try:
+        return os.lstat(path).st_ino
+    except OSError:
+        return 0
 
 
 def _around(path: str, closed: set[str]) -> Iterator[str]:

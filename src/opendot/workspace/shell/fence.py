@@ -73,7 +73,7 @@ class Fence:
                 name = self.holds.name
                 launch = self._render(name, read_only, from_tmp)
             for keeper in self._keepers:
-                if keeper.launch == launch and keeper.busy() is not None:
+                if keeper.launch == launch and keeper.intact():
                     return keeper
             self._retire()
             self._start(name, launch)

@@ -117,6 +117,10 @@ class Keeper:
         answer = self._ask("busy")
         return None if answer is None else answer == "1"
 
+    def intact(self) -> bool:
+        """Whether it lives, and its fence is as it was put up."""
+        return self._ask("intact") == "1"
+
     def signal(self, leader: int, number: int) -> int:
         return int(self._ask("signal", leader, int(number)) or 0)
 

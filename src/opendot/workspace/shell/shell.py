@@ -31,7 +31,7 @@ _FENCE_SIGNS = (
     r"(?i)read-only file system|permission denied|operation not permitted|device or resource busy"
     r"|connection refused|(?:could not|couldn't|(?:failed|unable) to) (?:resolve|connect)"
     r"|name resolution|name or service not known|nodename nor servname|dns error|network is unreachable"
-    r"|no new privileges|readonly database"
+    r"|no new privileges|failed to sign|readonly database"
     r"|\b(?:EROFS|EACCES|EPERM|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|ENOTFOUND)\b"
 )
 
@@ -45,7 +45,7 @@ class Outcome:
     timed_out: bool = False
     cancelled: bool = False
     hit_fence: bool = False
-    """It failed inside a fence, with an error of the kind that the fence causes."""
+    """It failed in a fence that it could ask to leave, with an error of the kind that a fence causes."""
 
 
 class Shell:
@@ -127,7 +127,8 @@ class Shell:
         finally:
             release(pipe)
             output = capped.finish()
-        hit = fenced and status != 0 and self.holds is not None and bool(re.search(_FENCE_SIGNS, output))
+        leavable = fenced and self.holds is not None and not self.holds.sealed
+        hit = leavable and status != 0 and bool(re.search(_FENCE_SIGNS, output))
         return Outcome(status, output, ending == "timed out", ending == "cancelled", hit)
 
     def start(self, command: str, *, fenced: bool, cwd: Path, read_only: Sequence[Path] = ()) -> Job:

@@ -37,6 +37,7 @@ class Keeper:
         self._family = Family()
         self._lines: dict[int, int] = {}
         self._interrupted_at = float("-inf")
+        self._mounts = _own_mounts()
         # Under nohup, or as a shell's background job, some were ignored before and have to stay so.
         self._restored = [_signal.SIGPIPE, _signal.SIGXFSZ]
         self._restored += [n for n in _IGNORED if _signal.signal(n, _signal.SIG_IGN) != _signal.SIG_IGN]
@@ -96,6 +97,8 @@ class Keeper:
                 self._lines[pid] = descriptors.pop(0)
         elif kind == "busy":
             wire.reply(line, int(self._report()))
+        elif kind == "intact":
+            wire.reply(line, int(self._mounts == _own_mounts()))
         elif kind == "signal":
             self._report()
             wire.reply(line, self._signal(*arguments))
@@ -150,6 +153,14 @@ class Keeper:
 
     def _note_interrupt(self, *_: object) -> None:
         self._interrupted_at = time.monotonic()
+
+
+def _own_mounts() -> bytes:
+    """The mounts of a keeper that has namespaces. Deleting a file on the host takes away the one over it."""
+    if os.getpid() != 1:
+        return b""
+    with open("/proc/self/mountinfo", "rb") as file:
+        return file.read()
 
 
 def _execute(argv: list[bytes], environ: dict[bytes, bytes]) -> None:
