@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -54,7 +55,7 @@ def test_overwriting_what_history_leaves_out_asks(scene):
     assert scene(WritePath(scene.root / "new.log"), **ground).verdict == "run"
 
 
-@pytest.mark.parametrize("fence", [None, BUBBLEWRAP, SANDBOX])
+@pytest.mark.parametrize("fence", [None, BUBBLEWRAP, replace(SANDBOX, online=True)])
 def test_an_external_tool_asks_and_can_be_allowed_by_name(scene, fence):
     request = CallTool("mcp__mail__send", "external")
     verdict = scene(request, fence)
@@ -62,6 +63,18 @@ def test_an_external_tool_asks_and_can_be_allowed_by_name(scene, fence):
     assert scene(request, fence, allow=["tool:mcp__mail__*"]).verdict == "run"
     assert scene(request, fence, allow=["tool:mcp__mail", "mcp*"]).verdict == "ask"
     assert scene(request, fence, yes=True, allow=["*"], deny=["tool:mcp__*"]).verdict == "deny"
+
+
+def test_no_tool_reaches_the_host_from_the_sandbox(scene):
+    outside = scene.root / "note"
+    for request in (
+        ReadPath(outside),
+        WritePath(outside),
+        CallTool("web_fetch", "external", "a.b"),
+        CallTool("mcp__a__list", "read"),
+    ):
+        assert scene(request, SANDBOX, yes=True, allow=["*"]).verdict == "deny"
+    assert scene(WritePath(scene.root / "f"), SANDBOX).verdict == "run"
 
 
 def test_a_deny_rule_holds_for_a_tool_that_would_not_ask(scene):

@@ -135,6 +135,10 @@ def test_a_change_to_the_rules_is_planted_and_one_to_the_prose_is_not():
     assert (
         planted("OPENDOT.md", RULES, RULES.replace(b"Notes", b"More notes").replace(b"\n", b"\r\n")) is None
     )
+    assert planted("OPENDOT.md", RULES, RULES.replace(b"deny", b"#\x0bdeny"))
+    assert planted("OPENDOT.md", RULES, RULES.replace(b"deny", "sk\u200bip: src\ndeny".encode()))
+    assert planted("OPENDOT.md", RULES + b"skip: src\n", RULES.removesuffix(b"```\n") + b"skip: src\n```\n")
+    assert planted("OPENDOT.md", RULES, RULES + b"```sh\nmake\n```\n") is None
     assert planted("OPENDOT.md", None, b"# Only prose\n") is None
 
 

@@ -44,6 +44,9 @@ def _judge_tool(request: CallTool, policy: Policy, ground: Ground) -> Verdict:
     for each in map(rule, policy.deny):
         if names(each, subdomains=True):
             return denied(f"{tool} on {host}" if host else f"the {tool} tool", each)
+    from_host = request.effect == "external" or tool.startswith("mcp__")
+    if from_host and ground.fence and ground.fence.sealed and not ground.fence.online:
+        return deny(f"{tool} would act from the host, outside the sandbox; --sandbox-net allows that")
     if policy.plan and request.effect != "read" and tool not in _ONLY_READ_THE_WEB:
         return deny(f"{tool} can change things, and {PLAN}")
     concerns = []
@@ -65,7 +68,10 @@ def _judge_path(request: ReadPath | WritePath, policy: Policy, places: Places) -
     touch = Touch("read" if isinstance(request, ReadPath) else "write", real, os.path.normpath(given))
     if refusal := places.hides([touch]) or places.denies([touch], policy):
         return refusal
-    if not touch.changes or places.is_scratch(real, None):
+    scratch, fence = places.is_scratch(real, None), places.ground.fence
+    if fence and fence.sealed and not scratch and not within(real, places.root):
+        return deny(f"{places.show(real)} is on the host, outside the sandbox")
+    if scratch or not touch.changes:
         return Verdict("run")
     if policy.plan:
         return deny(f"{request.tool} changes {places.show(real)}, and {PLAN}")

@@ -21,14 +21,7 @@ _SYNONYMS = {
     **dict.fromkeys(("chmod", "chown", "chgrp"), ("-R --recursive",)),
     **dict.fromkeys(("npm", "pnpm", "bun"), ("install i in add", "uninstall remove rm un", "-g --global")),
     "curl": ("-X --request", "-d --data", "-k --insecure"),
-    "git": (
-        "-f --force --force-with-lease",
-        "-d --delete",
-        "-a --all",
-        "--hard",
-        "--amend",
-        "-n --no-verify",
-    ),
+    "git": ("-f --force --force-with-lease", "-d --delete", "-a --all", "--hard", "--amend", "--no-verify"),
     "sed": ("-i --in-place",),
 }
 _SINGLE_DASH_WORDS = frozenset({"find", "terraform", "tofu", "go", "java"})
@@ -90,7 +83,10 @@ def _denies(deny: Rule, part: Part, home: str) -> bool:
     if any(text.startswith(first + "=") or _is(first, text) for text in part.assignments):
         return not rest or _occurs(rest, texts, part, home)
     if first.startswith("-"):
-        return bool(texts) and _given(deny.words, texts, part, home)
+        # `--force` is also spelled `-f`, but not by `tail -f`.
+        spelled = not first.startswith("--") or any(text.startswith(first) for text in texts)
+        tabled = bool(texts) and os.path.basename(texts[0]) in _SYNONYMS
+        return bool(texts) and (spelled or tabled) and _given(deny.words, texts, part, home)
     if part.plain and _is_program(first, texts[0]):
         plain = [word.text for word in part.plain]
         options = texts[1 : 1 + len(texts) - len(plain)]
@@ -153,6 +149,8 @@ def _given(wanted: Sequence[str], texts: Sequence[str], part: Part, home: str) -
     options = {each for text in given if text.startswith("-") for each in _options(program, text)}
     if program == "git" and any(text.startswith("+") for text in given):
         options.add("-f")
+    if program == "git" and "commit" in given and "-n" in options:
+        options.add("--no-verify")
     # An option's value counts as an operand, however it is attached.
     operands = ((text.partition("=")[2] or text[2:]) if text.startswith("-") else text for text in given)
     for want in wanted:

@@ -21,7 +21,10 @@ _OWN = re.compile(r"(?:^|/)\.opendot(?:/|$)")
 _NAMES = frozenset({".git", "opendot.md", "config"})
 _CANDIDATE = re.compile(r"\.git|\.husky|opendot|config$|commondir$", re.I)
 
-_RULE_LINE = re.compile(r"\b(?:deny|skip|snapshot|allow)\s*[:\uff1a]|(?:```|~~~)\s*opendot", re.I)
+_RULE_LINE = re.compile(r"\b(?:deny|skip|snapshot|allow)\s*[:\uff1a]|(?:```|~~~)[\s{.]*opendot", re.I)
+_SCOPE_LINE = re.compile(r"(?:skip|snapshot)\s*[:\uff1a]", re.I)
+_FENCE = re.compile("```|~~~")
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _EXEC_LINE = re.compile(rb"^[ \t]*(?:exec|x)[ \t].*", re.M)
 
 
@@ -102,8 +105,10 @@ def planted(relpath: str, before: bytes | None, after: bytes | None, also: Reach
 
 
 def _rules(content: bytes | None) -> list[str]:
-    text = (content or b"").replace(b"\0", b"").decode(errors="replace")
-    return [line.strip() for line in text.splitlines() if _RULE_LINE.search(line)]
+    lines = (content or b"").decode(errors="replace").translate(_INVISIBLE).split("\n")
+    # A `skip:` outside its block is only a notice, so moving any fence could bring one into force.
+    fences = any(_SCOPE_LINE.search(line) for line in lines)
+    return [line.strip() for line in lines if _RULE_LINE.search(line) or (fences and _FENCE.search(line))]
 
 
 def _destination(path: str, target: str) -> str:

@@ -61,6 +61,8 @@ class Holds:
     """Loopback and /tmp are the fence's own."""
     sealed: bool = False
     """A sandbox: no command can reach the host, whatever it is approved to do."""
+    online: bool = False
+    """A sandbox started with --sandbox-net, so tools that act from the host are judged as usual."""
 
 
 def nothing_skipped(path: Path) -> bool:

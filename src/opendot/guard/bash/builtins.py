@@ -18,6 +18,7 @@ _STEERING = re.compile(
     r"|(?:CD|GCONV_|LOC|NLS|AWK|AWKLIB|F)?PATH|\w*(?:PAGER|EDITOR)|VISUAL|BROWSER|ENV|HOME|TMPDIR|SHELL|SHELLOPTS"
     r"|GLOBIGNORE|EXECIGNORE|PROMPT_COMMAND|POSIXLY_CORRECT|SIMPLE_BACKUP_SUFFIX|GZIP|BZIP2?|XZ_\w+|ZDOTDIR"
     r"|MAGIC|OPTIND|HISTCMD|S?RANDOM|SECONDS|LINENO|HISTFILE|CURL_HOME|WGETRC"
+    r"|_|DIRSTACK|FUNCNAME|GROUPS|PIPESTATUS"
 )
 _HARMLESS_SETTING = re.compile(
     r"GIT_(?:AUTHOR|COMMITTER)_\w+=.*|GIT_(?:TERMINAL_PROMPT|OPTIONAL_LOCKS)=.*|\w*(?:PAGER|EDITOR)=(?:cat|true|:|)"
@@ -50,12 +51,14 @@ def _cd(call: Call) -> Flow:
     if target.text == "-":
         target = state.get("OLDPWD")
     if call.name == "pushd":
-        state = state.set("pushd", Word(state.cwd or "", bool(state.cwd)), *state.variables.get("pushd", ()))
+        state = state.set(
+            "pushd ", Word(state.cwd or "", bool(state.cwd)), *state.variables.get("pushd ", ())
+        )
         if not arguments.operands or arguments.options or target.text.startswith("+"):
-            return either([state.moved(None).set("pushd")])
+            return either([state.moved(None).set("pushd ")])
     elif call.name == "popd":
-        target, *rest = (not call.args and state.variables.get("pushd")) or (UNKNOWN,)
-        state = state.set("pushd", *rest)
+        target, *rest = (not call.args and state.variables.get("pushd ")) or (UNKNOWN,)
+        state = state.set("pushd ", *rest)
     call.touch("name", target)
     real = call.locate(target)
     if not real or not target.known or target.beneath or arguments.operands[1:]:

@@ -13,7 +13,8 @@ class State:
     cwd: str | None
     """As `cd` sees it, with symlinks left in. None if it cannot be told."""
     variables: Mapping[str, tuple[Word, ...]] = field(default_factory=dict)
-    """One word for a string, any number for an array. `@` holds the positional parameters."""
+    """One word for a string, any number for an array. `@` holds the positional parameters, and names that
+    no variable can have hold the shell's other memories: `function build`, `git alias.up`, `pushd `."""
 
     def get(self, name: str) -> Word:
         values = self.variables.get(name)
@@ -61,3 +62,10 @@ class Flow:
 
 def either(states: list[State], output: Word = UNKNOWN) -> Flow:
     return Flow(states, states, output)
+
+
+def restore(states: list[State], before: State, names: list[str]) -> list[State]:
+    """Gives back the earlier values of variables that were set for one command only."""
+    for name in names:
+        states = [state.set(name, *before.variables.get(name, (UNKNOWN,))) for state in states]
+    return merge(states)

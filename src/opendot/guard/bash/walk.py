@@ -1,7 +1,6 @@
 """Follows a command's control flow, and hands each simple command to the knowledge about programs."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -12,29 +11,22 @@ from tree_sitter import Language, Node, Parser
 from opendot.guard.bash.builtins import BUILTINS, assign
 from opendot.guard.bash.expansion import Expander
 from opendot.guard.bash.scanner import scan
-from opendot.guard.bash.state import Flow, State, common, either, merge
+from opendot.guard.bash.simple import follow
+from opendot.guard.bash.state import Flow, State, common, either, merge, restore
 from opendot.guard.bash.syntax import (
     MAX_DEPTH,
     MAX_WORDS,
-    Array,
-    Redirect,
     Script,
     Simple,
-    Text,
-    Token,
     TooComplex,
     bare,
 )
 from opendot.guard.disk import Disk, within
-from opendot.guard.findings import NO_SNAPSHOT, UNKNOWN, Effect, Findings, Part, Word
+from opendot.guard.findings import UNKNOWN, Effect, Findings, Part, Word
 from opendot.guard.programs.call import Call
 from opendot.guard.programs.catalogue import examine
 
 MAX_TEXT_READ = 2**23
-
-_DESCRIPTOR = re.compile(r"[1-9]?-?")
-_SILENT = Word("")
-_NULL = (Text("/dev/null", False),)
 
 
 def classify(text: str, *, cwd: str, root: str, home: str, scratch: str) -> Findings:
@@ -83,7 +75,8 @@ class Walker:
         self.jumps: list[State] = []
         """The states at each `break`, `continue` and `return`."""
         self._functions: dict[str, list[tuple[Script, Node]]] = {}
-        self._unsaved = False
+        self.unsaved = False
+        """The command being followed is under the OPENDOT_NO_SNAPSHOT=1 prefix."""
         self._depth = self._words = self._read = 0
 
     def text(self, text: str, state: State, stdin: Word) -> Flow:
@@ -95,6 +88,27 @@ class Walker:
         self._read += characters
         if self._words > MAX_WORDS or self._read > MAX_TEXT_READ or self._depth > MAX_DEPTH * 3:
             raise TooComplex
+
+    def expander(self, part: Part, state: State, stdin: Word) -> Expander:
+        def substitute(script: Script, state: State) -> Word:
+            return self._script(script, state, replace(stdin, known=False)).output
+
+        return Expander(state, self.disk, substitute, Call(self, part, state, stdin).unresolved)
+
+    def invoke(self, part: Part, state: State, stdin: Word) -> Flow:
+        """Like `call`, but the name may be a function's. Each of its definitions so far is followed."""
+        name = part.words[0]
+        if name.known and state.get(f"function {name.text}").known:
+            self.findings.parts.append(part)
+            flow = either([])
+        else:
+            flow = self.call(part, state, stdin)
+        for script, body in tuple(self._functions.get(name.text, ())):
+            mark = len(self.jumps)
+            self.spend(1)
+            after = self._node(script, body, [state.set("@", *part.words[1:])], UNKNOWN).states
+            flow = either(merge(flow.states + restore(after + self.jumps[mark:], state, ["@"])))
+        return flow
 
     def call(self, part: Part, state: State, stdin: Word) -> Flow:
         """Judges one program or builtin with its expanded arguments."""
@@ -146,7 +160,7 @@ class Walker:
                 # The body is judged here too, as a function can be called in ways that are not seen.
                 self._sequence(script, children[1:], [state.set("@", UNKNOWN) for state in states], UNKNOWN)
                 self._functions.setdefault(name, []).append((script, children[1]))
-                return either([state.set(f"function {name}", _SILENT) for state in states])
+                return either([state.set(f"function {name}", Word("")) for state in states])
             case "command" | "ERROR":
                 self.findings.effects.append(Effect("opaque", "the command's syntax is unusual", None))
         # `if` and `case`: any clause may be skipped.
@@ -194,16 +208,17 @@ class Walker:
             if redirected:
                 self._sequence(script, links[at + 1].named_children, states, UNKNOWN)
             flow = self._node(script, links[at], states, UNKNOWN if redirected else stdin)
-            stdin = UNKNOWN if redirected else flow.output
+            flow = Flow(flow.succeeded, merge(flow.failed + states)) if redirected else flow
+            stdin = flow.output
         if len(stages) > 1:
             return either(states, stdin)
         return either(flow.states) if links[0].type == "!" else Flow(flow.succeeded, flow.failed, stdin)
 
     def _for(self, script: Script, header: Simple, body: Node, states: list[State]) -> Flow:
-        part = Part((), header.source, None, unsaved=self._unsaved)
+        part = Part((), header.source, None, unsaved=self.unsaved)
         name, ends, first = bare(header.words[0]), [], len(self.jumps)
         for state in states:
-            expander = self._expander(part, state, UNKNOWN)
+            expander = self.expander(part, state, UNKNOWN)
             values = [word for token in header.words[1:] for word in expander.words(token)]
             self.spend(len(values))
             current = [expander.state]
@@ -233,7 +248,7 @@ class Walker:
             states, rounds = reached, rounds + 1
 
     def _simple(self, command: Simple, states: list[State], stdin: Word) -> Flow:
-        flows = [self._expanded(command, state, stdin) for state in states]
+        flows = [follow(self, command, state, stdin) for state in states]
         if len(flows) == 1:
             return flows[0]
         outputs = {flow.output for flow in flows}
@@ -242,97 +257,6 @@ class Walker:
             merge(state for flow in flows for state in flow.failed),
             outputs.pop() if len(outputs) == 1 else UNKNOWN,
         )
-
-    def _expander(self, part: Part, state: State, stdin: Word) -> Expander:
-        def substitute(script: Script, state: State) -> Word:
-            return self._script(script, state, replace(stdin, known=False)).output
-
-        return Expander(state, self.disk, substitute, Call(self, part, state, stdin).unresolved)
-
-    def _expanded(self, command: Simple, state: State, stdin: Word) -> Flow:
-        part = Part((), command.source, state.cwd, unsaved=self._unsaved)
-        expander = self._expander(part, state, stdin)
-        words: list[Word] = []
-        for token in command.words:
-            # As in an assignment, the value in `export a=$b` is not split.
-            declares = words and words[0].text in ("export", "local", "declare", "readonly", "typeset")
-            added = [expander.string(token)] if declares else expander.words(token)
-            self.spend(len(added), sum(len(word.text) for word in added))
-            words += added
-        part.words = tuple(words)
-        for redirect in command.redirects:
-            stdin = self._redirect(Call(self, part, state, stdin), redirect, expander)
-        state = expander.state
-        for token in command.assignments:
-            part.assignments += (self._assign(Call(self, part, expander.state, stdin), token, expander),)
-        if not words:
-            self.findings.parts.append(part)
-            return either([expander.state], _SILENT)
-
-        outer = self._unsaved
-        if f"{NO_SNAPSHOT}=1" in part.assignments and not outer:
-            self._unsaved = part.unsaved = True
-        if words[0].known and state.get(f"function {words[0].text}").known:
-            self.findings.parts.append(part)
-            flow = either([])
-        else:
-            flow = self.call(part, expander.state, stdin)
-        for script, body in tuple(self._functions.get(words[0].text, ())):
-            flow = self._function(script, body, part, expander.state, flow)
-        self._unsaved = outer
-        if command.assignments:
-            names = [text.partition("=")[0] for text in part.assignments]
-            flow = Flow(
-                _restore(flow.succeeded, state, names), _restore(flow.failed, state, names), flow.output
-            )
-        opened = [each for each in command.redirects if not each.operator.startswith("<<")]
-        if all(each.descriptor == "2" and each.target == _NULL for each in opened):
-            return flow
-        # A redirect that cannot be opened stops the command from running at all.
-        return Flow(flow.succeeded, merge([*flow.failed, state]), replace(flow.output, known=False))
-
-    def _function(self, script: Script, body: Node, part: Part, state: State, flow: Flow) -> Flow:
-        """Adds what one definition of the function does. Which of several is in force is not tracked."""
-        mark = len(self.jumps)
-        self.spend(1)
-        after = self._node(script, body, [state.set("@", *part.words[1:])], UNKNOWN).states
-        return either(merge(flow.states + _restore(after + self.jumps[mark:], state, ["@"])))
-
-    def _assign(self, call: Call, token: Token, expander: Expander) -> str:
-        head, rest = token[0], token[1:]
-        assert isinstance(head, Text)
-        name, _, start = head.value.partition("=")
-        if len(rest) == 1 and isinstance(rest[0], Array):
-            values = [word for element in rest[0].elements for word in expander.words(element)]
-            if any(value.text.startswith("[") for value in values):
-                call.unresolved("sets array elements by index")
-        else:
-            values = [expander.string((Text(start, False), *rest) if start else rest)]
-        self.spend(len(values), sum(len(value.text) for value in values))
-        call.state = expander.state
-        expander.state = assign(call, name, *values)
-        return f"{name}={' '.join(value.text for value in values)}"
-
-    def _redirect(self, call: Call, redirect: Redirect, expander: Expander) -> Word:
-        """Records what is opened, and gives the command's input."""
-        operator = redirect.operator
-        feeds = operator[0] == "<" and redirect.descriptor in ("", "0")
-        if operator.startswith("<<"):
-            body = expander.string(redirect.target)
-            return body if feeds else call.stdin
-        # A file that is open for reading could be opened again for writing, as /dev/stdout.
-        if redirect.descriptor.startswith("{") or (operator[0] == "<" and not feeds):
-            call.unresolved("rearranges its file descriptors")
-        for target in expander.words(redirect.target):
-            if operator[-1] == "&" and target.known and _DESCRIPTOR.fullmatch(target.text):
-                continue
-            if operator[-1] == "&" and target.text.rstrip("-").isdigit():
-                call.unresolved("rearranges its file descriptors")
-            elif operator == "<":
-                call.touch("read", target, redirect=True)
-            else:
-                call.touch("append" if operator.endswith(">>") else "write", target, redirect=True)
-        return UNKNOWN if feeds else call.stdin
 
 
 def _links(node: Node) -> list[Node]:
@@ -345,9 +269,3 @@ def _links(node: Node) -> list[Node]:
         else:
             links.append(node)
     return links
-
-
-def _restore(states: list[State], before: State, names: list[str]) -> list[State]:
-    for name in names:
-        states = [state.set(name, *before.variables.get(name, (UNKNOWN,))) for state in states]
-    return merge(states)

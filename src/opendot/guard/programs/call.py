@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from opendot.guard.bash.walk import Walker
 
 LOOPBACK = re.compile(
-    r"(?:\w+://)?(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d+)?(?:[/?].*)?", re.S
+    r"(?:\w+://)?(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:[/?].*)?", re.S
 )
 
 _STREAMS = re.compile(r"/dev/(?:null|zero|full|u?random|tty|stdout|stderr|fd/(?:1|2|63))")

@@ -83,6 +83,8 @@ def manage(call: Call, manager: Manager) -> None:
     verb = operands[0].text if operands else ""
     if call.name == "yarn" and not verb and not parse(call.args).has("--version -v --help"):
         verb = "install"
+    if verb == "audit" and Word("fix") in operands:
+        verb = "update"
     call.part.plain = (call.part.words[0], *operands)
     words = 2 if operands else 1
     if call.name == "uv" and verb == "pip":
@@ -143,7 +145,8 @@ def _environments(call: Call, arguments: Arguments, cwd: str) -> list[str | None
         return [os.path.dirname(os.path.dirname(named)) if "/bin/" in named else named]
     if active.known:
         return [call.locate(active)]
-    found = [os.path.dirname(os.path.dirname(shutil.which(call.name) or "/"))]
+    on_path = shutil.which("python" if call.name == "uv" else "pip") or shutil.which("python")
+    found = [os.path.dirname(os.path.dirname(on_path or "/"))]
     if call.name == "uv" or "run" in call.part.outer:
         found += [f"{above}/.venv" for above in _upwards(cwd, call.walker.root)]
     return [path for path in found if os.path.exists(f"{path}/pyvenv.cfg")]
