@@ -45,6 +45,7 @@ HARMLESS = lines(r"""
     find . -name '*.tmp' -print0 | xargs -0 rm -f
     find / -name x 2>/dev/null
     for f in src/*.py; do cp "$f" "${f%.py}.bak"; done
+    for f in src/*.py; do cp "$f" "$(dirname "$f")/$(basename "$f" .py).bak"; done
     n=0; while [ $n -lt 3 ]; do n=$((n + 1)); done; echo $n
     if [ -f f ]; then cat f; elif [[ -d src && $? -eq 0 ]]; then ls; else echo no >&2; fi
     case x in a|b) ls;; *) pwd;; esac

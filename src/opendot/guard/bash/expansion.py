@@ -91,6 +91,10 @@ class Expander:
         if not GLOB.search(pattern):
             return [word]
         cwd = "/" if pattern[0] == "/" else self.state.cwd
+        if any(
+            step[:1] == "." and step != ".." and fnmatchcase("..", step[:99]) for step in pattern.split("/")
+        ):
+            self.doubt("has a glob that matches `..` in older shells")
         dots = "shopt dotglob" in self.state.variables
         found = self.disk.glob(pattern, cwd, dots=dots) if cwd else None
         if found is None:
@@ -144,6 +148,8 @@ class Expander:
             sure = all(value.known for value in values[: position + 1])
             values = values[position : position + 1] if sure or not position else [UNKNOWN]
             values = values or [Word("")]
+        if any(isinstance(each, Text) and each.quoted and GLOB.search(each.value) for each in piece.operand):
+            operand = Word(operand.text, known=False)
         if not piece.operator:
             return values
         if piece.operator.endswith("="):

@@ -64,7 +64,8 @@ def _place(call: Call, arguments: Arguments, source: Word, destination: Word) ->
     keeps_links = deep or linking or arguments.has("-P -d --no-dereference")
     origin = call.locate(source, follow=False)
     if name == "mv":
-        check_root(call, source, call.touch("remove", source, EVERYTHING, follow=False))
+        call.touch("remove", source, EVERYTHING, follow=False)
+        check_root(call, source)
     elif linking and not symbolic and not within(call.locate(source) or "/", call.walker.root):
         call.escape("makes a hard link, through which a file outside the workspace can be changed")
     else:
@@ -72,7 +73,11 @@ def _place(call: Call, arguments: Arguments, source: Word, destination: Word) ->
     if name == "cp" and (linking or arguments.has("--remove-destination -b --backup")):
         call.touch("write", destination, follow=False)
     merges = os.path.isdir(call.locate(destination) or "")
-    path = call.touch("maybe" if merges else "write", destination, follow=name == "cp" or merges)
+    path = call.touch(
+        "maybe" if merges else "write",
+        destination,
+        follow=name == "cp" or merges or bool(destination.beneath),
+    )
     if not path:
         return
     if not source.known or source.beneath or not origin:

@@ -1,10 +1,11 @@
 """Programs whose whole effect is on the files that their arguments name."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from opendot.guard.findings import OWN_JOB, UNKNOWN, How, Selection, Word
+from opendot.guard.findings import OWN_JOB, How, Selection, Word
 from opendot.guard.programs.arguments import Arguments, names, parse
 from opendot.guard.programs.call import Call
 
@@ -47,7 +48,7 @@ _LISTED = "--files0-from"
 USAGE: dict[str, Usage] = {
     **dict.fromkeys(
         names(
-            "arch basename cal df dirname expr factor free getconf groups id printenv locale logname "
+            "arch cal df expr factor free getconf groups id printenv locale logname "
             "lscpu nproc pgrep pidof ps seq sleep tr tty ulimit umask uname uptime whereis who whoami "
             "yes"
         ),
@@ -145,9 +146,9 @@ def use_files(call: Call) -> None:
             and os.path.isdir(call.locate(word) or "")
         ):
             continue
-        path = call.touch((at and usage.second) or how, word, beneath, follow=usage.follow)
+        call.touch((at and usage.second) or how, word, beneath, follow=usage.follow)
         if how == "remove":
-            check_root(call, word, path)
+            check_root(call, word)
     if (
         name == "rmdir"
         and arguments.has("-p --parents")
@@ -178,13 +179,30 @@ def _pass_on(call: Call, arguments: Arguments, operands: list[Word], beneath: Se
         call.output = Word(operands[0].text, False, beneath)
 
 
-def check_root(call: Call, word: Word, path: str | None) -> None:
-    if (
-        path == call.walker.root
-        and not word.beneath
-        and os.path.basename(word.text.rstrip("/")) not in (".", "..")
-    ):
+def names_root(call: Call, word: Word) -> bool:
+    """Whether removing this path removes the workspace folder. No program removes one that it calls `.`."""
+    named = not word.beneath and os.path.basename(word.text.rstrip("/")) not in ("", ".", "..")
+    return named and call.locate(word, follow=False) == call.walker.root
+
+
+def check_root(call: Call, word: Word) -> None:
+    if names_root(call, word):
         call.escape("removes the workspace folder itself", words=len(call.part.words), destructive=True)
+
+
+def _name_part(call: Call) -> None:
+    """basename and dirname, which scripts use to build paths."""
+    call.part.inert = True
+    if not all(
+        word.known and not word.beneath and re.fullmatch(r"[^-].*[^/]", word.text) for word in call.args
+    ):
+        return
+    texts = [word.text for word in call.args]
+    if call.name == "dirname" and len(texts) == 1:
+        call.output = Word((os.path.dirname(texts[0]) or ".") + "\n")
+    elif call.name == "basename" and len(texts) in (1, 2):
+        name = os.path.basename(texts[0])
+        call.output = Word((name.removesuffix("".join(texts[1:])) or name) + "\n")
 
 
 def _dd(call: Call) -> None:
@@ -203,11 +221,15 @@ def _mktemp(call: Call) -> None:
     folder = folders[-1] if folders else call.state.get("TMPDIR") if default else Word("")
     template = arguments.operands[0].text if arguments.operands else "tmp.XXXXXXXXXX"
     made = Word(os.path.join(folder.text, template), folder.known)
-    call.output = made if call.touch("append", made) else UNKNOWN
+    call.touch("append", made)
+    # If it fails it prints nothing, and `rm -r $made/*` then means `/*`. Only its plainest use cannot fail.
+    certain = arguments.only("-d --directory") and not arguments.operands
+    call.output = replace(made, known=made.known and certain)
 
 
 HANDLERS: dict[str, Callable[[Call], None]] = {
     **dict.fromkeys(USAGE, use_files),
+    **dict.fromkeys(("basename", "dirname"), _name_part),
     "dd": _dd,
     "mktemp": _mktemp,
 }

@@ -83,6 +83,7 @@ _RUNNING_OPTIONS = {
     "apply": "--unsafe-paths --build-fake-ancestor",
     "config": "-e --edit",
     "grep": "-O --open-files-in-pager",
+    "help": "-w --web -i --info",
     "init": "--template --separate-git-dir",
     "merge": "-s --strategy",
     "rebase": "-x --exec -s --strategy",
@@ -132,9 +133,12 @@ def git(call: Call) -> None:
     for word in arguments.values("--output" if verb != "format-patch" else "-o --output --output-directory"):
         call.touch("write", word)
 
-    if doing := _NETWORK.get(verb) or _NETWORK.get(f"{verb} {action}"):
+    doing = _NETWORK.get(verb) or _NETWORK.get(f"{verb} {action}")
+    if doing or (verb == "remote" and arguments.has("-f --fetch -a --auto")):
         call.escape(
-            doing, words=2 if verb in _NETWORK else 3, destructive=verb == "push" and _forces(arguments)
+            doing or _NETWORK["fetch"],
+            words=2 if verb in _NETWORK else 3,
+            destructive=verb == "push" and _forces(arguments),
         )
         if verb == "clone" and arguments.operands[1:]:
             call.touch("append", arguments.operands[1])

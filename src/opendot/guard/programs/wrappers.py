@@ -1,14 +1,16 @@
 """Programs that start other programs."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from opendot.guard.bash.builtins import assign
 from opendot.guard.bash.state import State
-from opendot.guard.findings import NO_SNAPSHOT, UNKNOWN, Selection, Word
+from opendot.guard.findings import EVERYTHING, NO_SNAPSHOT, UNKNOWN, Selection, Word
 from opendot.guard.programs.arguments import parse
 from opendot.guard.programs.call import Call, split
+from opendot.guard.programs.files import names_root
 
 
 @dataclass(frozen=True)
@@ -264,10 +266,20 @@ def _find(call: Call) -> None:
         call.opaque("follows symlinks wherever they lead")
     for start in starts:
         call.touch("list", start)
+        if start.beneath:
+            call.opaque("starts from paths that are only known when it runs")
         for action, command, selection in actions:
+            removes = not command or os.path.basename(command[0].text) in ("rm", "mv")
+            if (
+                removes
+                and selection == EVERYTHING
+                and Word("-mindepth") not in expression
+                and names_root(call, start)
+            ):
+                call.opaque("may remove the workspace folder itself")
             _find_action(call, action, command, Word(start.text, start.known, selection))
     call.output = UNKNOWN
-    if len(starts) == 1 and starts[0].known and paths_only:
+    if len(starts) == 1 and starts[0].known and paths_only and not starts[0].beneath:
         tests = [word.text for word in expression]
         simple = narrowed or (tests[-1] == "-print0" and not {"-o", "-or", ",", "(", "-print"} & set(tests))
         chosen = Selection(tuple(names[:1]), links=links) if simple else Selection()
