@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.scripted import closed_port_url
+
 PROGRAM = Path(sys.executable).with_name("opendot")
 
 
@@ -19,6 +21,8 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("OPENDOT_HOME", str(folder / ".opendot"))
+    for name in ("OLLAMA_API_BASE", "LM_STUDIO_API_BASE"):  # or a test could reach the developer's own
+        monkeypatch.setenv(name, closed_port_url())
     (folder / ".gitconfig").write_text(
         "[user]\nname = test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
     )

@@ -1,0 +1,240 @@
+"""Reading one file into the store, within the store's limit."""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Callable, Collection
+
+from blake3 import blake3
+
+from opendot.history.contents import Contents
+from opendot.history.database import Database
+from opendot.history.packing import LARGEST_CHUNK, Packer, chunks_of
+from opendot.history.states import ABSENT, Kind, State, Why, captured, uncaptured
+
+DISTRUSTED = -1
+"""In place of a ctime: the file has to be read again, whatever stat says."""
+
+_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_GONE = (errno.ENOENT, errno.ENOTDIR)
+_OUR_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+def settled(ctime: int, now: int) -> bool:
+    """Whether a write after `now` is sure to change this ctime. Whole seconds betray a coarse clock."""
+    return now - ctime > (30_000_000 if ctime % 1_000_000_000 else 2_100_000_000)
+
+
+def lstat(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+class Capture:
+    """Turns paths into states. This one only hashes, for previews; `Storing` keeps the content too."""
+
+    def __init__(self, database: Database) -> None:
+        self.contents = Contents(database)
+        self._sources: dict[bytes, str | bytes] = {}
+
+    def path(self, path: str, info: os.stat_result | None, earlier: State = ABSENT) -> tuple[State, int]:
+        """The state of what `info` found at `path`, and the ctime under which it may be trusted."""
+        if info is None:
+            return ABSENT, 0
+        if stat.S_ISREG(info.st_mode):
+            return self.file(path, info.st_size, info.st_ctime_ns, earlier)
+        if stat.S_ISDIR(info.st_mode):
+            return captured(Kind.FOLDER, info), 0
+        if not stat.S_ISLNK(info.st_mode):
+            return uncaptured(Why.SPECIAL, info), 0
+        try:
+            return captured(Kind.LINK, info, os.fsencode(os.readlink(path))), 0
+        except OSError as error:
+            if error.errno not in (*_GONE, errno.EINVAL):
+                raise
+            return self.path(path, lstat(path), earlier)
+
+    def file(self, path: str, size: int, ctime: int, earlier: State) -> tuple[State, int]:
+        """Reads a file that stat has just shown with this size and ctime."""
+        try:
+            handle = os.open(path, _FLAGS)
+        except OSError as error:
+            if error.errno in _OUR_FAULT:
+                raise
+            return self._unreadable(path)
+        try:
+            for _ in range(3 if size <= LARGEST_CHUNK else 2):
+                now = time.time_ns()
+                try:
+                    read = self._read(handle, path, size, earlier)
+                except _Unreadable:
+                    return self._unreadable(path)
+                info = os.fstat(handle)
+                if not stat.S_ISREG(info.st_mode):
+                    return self.path(path, lstat(path), earlier)
+                if read is None:
+                    return uncaptured(Why.NO_ROOM, info), DISTRUSTED
+                if info.st_ctime_ns == ctime and info.st_size == read[1]:
+                    return captured(Kind.FILE, info, read[0]), ctime if settled(ctime, now) else DISTRUSTED
+                size, ctime = info.st_size, info.st_ctime_ns
+            assert read is not None
+            return captured(Kind.FILE, info, read[0]), DISTRUSTED  # still being written, like a log
+        finally:
+            os.close(handle)
+
+    def _unreadable(self, path: str) -> tuple[State, int]:
+        info = lstat(path)
+        if info is not None and stat.S_ISREG(info.st_mode):
+            return uncaptured(Why.UNREADABLE, info), DISTRUSTED
+        return self.path(path, info)
+
+    def _read(self, handle: int, path: str, size: int, earlier: State) -> tuple[bytes, int] | None:
+        """The digest and the number of bytes read, or None if there is no room for them."""
+        whole, offset = blake3(), 0
+        while data := _pread(handle, 2**20, offset):
+            whole.update(data)
+            offset += len(data)
+        self._sources[whole.digest()] = path
+        return whole.digest(), offset
+
+    def put(self, data: bytes) -> bytes:
+        digest = blake3(data).digest()
+        self._sources[digest] = data
+        return digest
+
+    def read(self, digest: bytes) -> bytes:
+        source = self._sources.get(digest)
+        if isinstance(source, str):
+            with open(source, "rb") as file:
+                return file.read()
+        return self.contents.read(digest) if source is None else source
+
+    def expect(self, size: int) -> bool:
+        """Whether this many new bytes are sure to fit."""
+        return True
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class _Unreadable(Exception):
+    """A fault in the user's file, which is left out. A fault in the store stays an OSError, and is fatal."""
+
+
+def _pread(handle: int, size: int, offset: int) -> bytes:
+    try:
+        return os.pread(handle, size, offset)
+    except OSError as error:
+        raise _Unreadable from error
+
+
+def store_size(database: Database) -> int:
+    pages: int = database.value("PRAGMA page_count") * database.value("PRAGMA page_size")
+    return pages + int(database.value("SELECT total(size) FROM packs"))
+
+
+def store_limit(database: Database, setting: int) -> int:
+    """The setting, or half of the space that would be free without the store."""
+    disk = os.statvfs(database.folder)
+    return min(setting, (disk.f_bavail * disk.f_frsize + store_size(database)) // 2)
+
+
+class Storing(Capture):
+    """`expire(bytes, keep)` is asked to make room. A `limit` of None stores whatever the disk takes."""
+
+    def __init__(
+        self,
+        database: Database,
+        limit: int | None,
+        expire: Callable[[int, Collection[bytes]], bool] | None = None,
+        *,
+        verify: bool = False,
+    ) -> None:
+        self.packer = Packer(database, verify=verify)
+        self.contents = self.packer.contents
+        self._database = database
+        self._setting = limit
+        self._expire = expire
+        self._limit = self._full_at = 0
+        self._measured = False
+
+    def _measure(self) -> None:
+        assert self._setting is not None
+        self.packer.flush()
+        self._limit = store_limit(self._database, self._setting)
+        # An eighth is kept for the database's log and the ledger's rows, which are never refused.
+        spare = min(self._limit // 8, 64 * 2**20)
+        self._full_at = self.packer.added + self._limit - spare - store_size(self._database)
+        self._measured = True
+
+    def expect(self, size: int) -> bool:
+        if self._setting is None:
+            return True
+        if not self._measured:
+            self._measure()
+        return self._short(size) <= 0
+
+    def _short(self, size: int) -> int:
+        # A large file may not take the last of the room, or no small edit after it could be captured.
+        return self.packer.added + size + min(size, self._limit // 16) - self._full_at
+
+    def fits(self, size: int) -> bool:
+        """Whether there is room, if need be after expiring old content."""
+        if self.expect(size):
+            return True
+        self._measure()
+        if self._short(size) > 0 and size < self._limit and self._expire:
+            if self._expire(self._short(size), self.packer.touched):
+                self._measure()
+            else:
+                self._expire = None  # files come smallest first, so it would fail for the rest too
+        return self._short(size) <= 0
+
+    def _read(self, handle: int, path: str, size: int, earlier: State) -> tuple[bytes, int] | None:
+        if size > LARGEST_CHUNK:
+            if not self.expect(size) and not self.fits(self._new_bytes(handle, size, earlier)):
+                return None
+            _pread(handle, 1, 0)
+            return self.packer.put_large(handle)
+        data = _pread(handle, size + 1, 0)
+        if (
+            not self.expect(len(data))
+            and not self.packer.has(blake3(data).digest())
+            and not self.fits(len(data))
+        ):
+            return None
+        return self.packer.put(data), len(data)
+
+    def _new_bytes(self, handle: int, size: int, earlier: State) -> int:
+        """What a large file would add. It is read to find out only if it may be an edit or a copy."""
+        if earlier.kind is not Kind.FILE and not self._database.value(
+            "SELECT 1 FROM contents WHERE size = ?", size
+        ):
+            return size
+        new = 0
+        for chunk in chunks_of(handle):
+            digest = blake3(chunk).digest()
+            if self.packer.has(digest):
+                self.packer.touched.add(digest)
+            else:
+                new += len(chunk)
+        return new
+
+    def put(self, data: bytes) -> bytes:
+        return self.packer.put(data)
+
+    def read(self, digest: bytes) -> bytes:
+        self.packer.flush()
+        return self.contents.read(digest)
+
+    def flush(self) -> None:
+        self.packer.flush()
+
+    def close(self) -> None:
+        self.packer.close()

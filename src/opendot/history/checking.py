@@ -1,0 +1,63 @@
+"""Verifying the store."""
+
+from dataclasses import dataclass
+
+from opendot.history.contents import Contents, split_digests
+from opendot.history.database import Database
+from opendot.history.index import Index
+from opendot.history.ledger import Ledger
+from opendot.history.records import label
+from opendot.history.retention import discard, last_uses
+from opendot.history.states import ROOT, Kind, decode
+
+
+@dataclass(frozen=True)
+class Findings:
+    contents: int
+    """How many contents were read back."""
+    database: tuple[str, ...]
+    """What SQLite found wrong with its own file."""
+    records: dict[str, list[str]]
+    """The paths whose content is damaged, under the name of each record that needs them."""
+    current: list[str]
+    """Files whose stored copy is damaged, and that can be stored again from the workspace."""
+
+    @property
+    def sound(self) -> bool:
+        return not (self.database or self.records or self.current)
+
+
+def _damaged(database: Database) -> tuple[set[bytes], int]:
+    """Every digest that is stored or needed but cannot be read back, and how many were read."""
+    contents = Contents(database)
+    pieces = database.execute("SELECT digest FROM contents WHERE chunks IS NULL ORDER BY block").fetchall()
+    good = {digest for (digest,) in pieces if contents.intact(digest)}
+    lists = database.execute("SELECT digest, chunks FROM contents WHERE chunks IS NOT NULL").fetchall()
+    good |= {
+        digest
+        for digest, chunks in lists
+        if good.issuperset(split_digests(chunks)) and contents.intact(digest)
+    }
+    return {*last_uses(database), *(row[0] for row in (*pieces, *lists))} - good, len(pieces) + len(lists)
+
+
+def check(database: Database) -> Findings:
+    faults = tuple(row for (row,) in database.execute("PRAGMA integrity_check(10)") if row != "ok")
+    damaged, read = _damaged(database)
+    records: dict[str, list[str]] = {}
+    for action, kind, position, path, *states in database.execute(
+        "SELECT action, kind, position, path, before, after FROM records JOIN changes USING (position) "
+        "WHERE ? AND (position > ? OR pinned)",
+        (bool(damaged), Ledger(database).horizon),
+    ):
+        if any(state.kind is Kind.FILE and state.data in damaged for state in map(decode, states)):
+            name = f"action {label(action)}" if action else f"{kind} (record {position})"
+            records.setdefault(name, []).append(path.decode("utf-8", "surrogateescape"))
+    current = (
+        [path for path, state in Index(database).under(ROOT) if state.data in damaged] if damaged else []
+    )
+    return Findings(read, faults, records, current)
+
+
+def discard_damaged(database: Database) -> None:
+    discard(database, _damaged(database)[0])

@@ -1,0 +1,88 @@
+"""The workspace as it is right now, read directly: a restore never trusts the index about what it overwrites."""
+
+import os
+import sys
+from contextlib import suppress
+
+from opendot.history.capture import Capture, lstat
+from opendot.history.scope import Scope
+from opendot.history.states import ABSENT, ROOT, Kind, State, Why, child, parent
+
+
+class Disk:
+    """Each file that it reports on has gone through `capture`, and is reported the same from then on."""
+
+    def __init__(self, scope: Scope, capture: Capture) -> None:
+        self.scope, self.capture = scope, capture
+        self.ctimes: dict[str, int] = {}
+        self._states: dict[str, State] = {}
+
+    def state(self, path: str, earlier: State = ABSENT) -> State:
+        if path not in self._states:
+            try:
+                info = self.info(path)
+            except PermissionError:
+                self._states[path] = State(Kind.UNCAPTURED, why=Why.UNREADABLE)
+            else:
+                self.ctimes[path] = info.st_ctime_ns if info else 0
+                self._states[path] = self.capture.path(self.scope.full(path), info, earlier)[0]
+        return self._states[path]
+
+    def info(self, path: str) -> os.stat_result | None:
+        """Never looks through a symlink: what lies behind one is some other path."""
+        if path not in (ROOT, "/") and self.state(parent(path)).kind not in (Kind.FOLDER, Kind.UNCAPTURED):
+            return None
+        return lstat(self.scope.full(path))
+
+    def children(self, folder: str) -> list[str] | None:
+        """None if it cannot be listed."""
+        try:
+            return [child(folder, name) for name in os.listdir(self.scope.full(folder))]
+        except OSError:
+            return None
+
+    def mind_letter_case(self, paths: list[str]) -> None:
+        """Where a file system ignores case, `a` answers to `A` too. Only the listed spelling exists."""
+        spellings: dict[str, list[str]] = {}
+        for path in paths:
+            spellings.setdefault(path.casefold(), []).append(path)
+        for group in spellings.values():
+            for path in group if len(group) > 1 else ():
+                if path not in (self.children(parent(path)) or [path]):
+                    self._states[path] = ABSENT
+
+
+def writer_of(path: str) -> str | None:
+    """The program that has this file open for writing, where that can be seen."""
+    if sys.platform != "linux" or not _may_have_a_writer(path):
+        return None
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            for handle in os.listdir(f"/proc/{pid}/fd"):
+                link = f"/proc/{pid}/fd/{handle}"
+                with suppress(OSError):
+                    if os.readlink(link) == path and os.lstat(link).st_mode & 0o200:
+                        with open(f"/proc/{pid}/comm", errors="replace") as name:
+                            return f"{name.read().strip()} (process {pid})"
+    return None
+
+
+def _may_have_a_writer(path: str) -> bool:
+    """The kernel refuses a read lease on a file that is open for writing, which spares a walk of /proc."""
+    import fcntl
+    import signal
+
+    try:
+        handle = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        fcntl.fcntl(handle, fcntl.F_SETSIG, signal.SIGURG)  # the default for a broken lease would kill us
+        fcntl.fcntl(handle, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    finally:
+        os.close(handle)
+    return False

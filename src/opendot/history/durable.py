@@ -1,0 +1,59 @@
+"""Getting bytes onto the disk itself."""
+
+import errno
+import fcntl
+import os
+import sys
+from collections.abc import Collection
+
+_MANY = 16
+
+
+def write_all(handle: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(handle, view) :]
+
+
+def sync_handle(handle: int) -> None:
+    try:
+        if sys.platform == "darwin":
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(handle)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot sync a folder
+            raise
+
+
+def sync(paths: Collection[str]) -> None:
+    """Makes files and folders durable. Many are flushed at once, with their whole file system."""
+    if len(paths) > _MANY:
+        _sync_file_systems({os.path.dirname(path) for path in paths})
+        return
+    for path in paths:
+        try:
+            handle = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        except PermissionError:
+            os.sync()
+            return
+        try:
+            sync_handle(handle)
+        finally:
+            os.close(handle)
+
+
+def _sync_file_systems(folders: set[str]) -> None:
+    if sys.platform != "linux" or not all(os.access(folder, os.R_OK) for folder in folders):
+        os.sync()
+        return
+    import ctypes
+
+    syncfs = ctypes.CDLL(None, use_errno=True).syncfs
+    for folder in {os.stat(folder).st_dev: folder for folder in folders}.values():
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            if syncfs(handle) != 0:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
+        finally:
+            os.close(handle)

@@ -1,0 +1,92 @@
+"""What the ledger holds."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+
+from opendot.history.states import Change
+
+RecordKind = Literal["write", "shell", "tool", "external", "sandbox", "background", "outside", "undo", "redo"]
+RecordState = Literal["applied", "undone", "refused", "expired"]
+NOT_ACTIONS = ("outside", "undo", "redo")
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The facts of a record, as stored."""
+
+    kind: RecordKind
+    summary: str
+    time: float = 0.0
+    seconds: float = 0.0
+    session: str | None = None
+    turn: int | None = None
+    model: str | None = None
+    fence: str | None = None
+    approved_by: str | None = None
+    """`person`, `--yes` or `rule <pattern>`. None when no approval was needed."""
+    refusal: str | None = None
+    status: int | None = None
+    escapes: tuple[str, ...] = ()
+    """What undo cannot take back."""
+    interrupted: bool = False
+    """opendot was cut off, and the changes are what the next start found."""
+    actions: tuple[int, ...] = ()
+    """The actions that an undo or redo concerned."""
+    takes_back: int | None = None
+    """The position of the undo that a redo took back."""
+    pinned: bool = False
+    """It replaced a version of the user's, so its content never expires."""
+    held: bool = False
+    """An undo by which opendot held back a change that needs approval."""
+
+
+class Record(Entry, frozen=True, kw_only=True):
+    """An entry, with its changes and what the rest of the ledger says about it."""
+
+    position: int
+    id: int | None
+    """An action's number. Outside edits, undos and redos have none."""
+    state: RecordState
+    changes: tuple[Change, ...]
+
+    @property
+    def reversible(self) -> bool:
+        return not self.escapes
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "summary": self.summary,
+            "time": datetime.fromtimestamp(self.time, UTC).isoformat(timespec="milliseconds"),
+            "state": self.state,
+            "reversible": self.reversible,
+            "changes": [{"path": change.path, "change": change.change} for change in self.changes],
+            "escapes": list(self.escapes),
+            "seconds": round(self.seconds, 3),
+            "exit_status": self.status,
+            "approved_by": self.approved_by,
+            "refusal": self.refusal,
+            "fence": self.fence,
+            "model": self.model,
+            "session": self.session,
+            "turn": self.turn,
+            "interrupted": self.interrupted,
+            "actions": list(self.actions),
+        }
+
+
+def label(action: int) -> str:
+    """An action's number as it is shown."""
+    return f"{action:06d}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

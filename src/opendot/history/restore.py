@@ -1,0 +1,255 @@
+"""Carrying out steps on the workspace, under a journal. Undo, redo and file tools all write this way.
+
+The order is what makes it safe:
+1. The journal is committed, with every content that the steps need or replace.
+2. Each new file is written, verified and synced under a temporary name. A failure up to here, such as a
+   full disk or damaged content, leaves the workspace as it was.
+3. Names are switched, each atomically.
+4. The record replaces the journal.
+"""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from opendot.history import durable
+from opendot.history.capture import lstat
+from opendot.history.contents import Contents, Damaged
+from opendot.history.ledger import Mark
+from opendot.history.plan import DEFAULT_MODE
+from opendot.history.records import Entry
+from opendot.history.scope import Scope
+from opendot.history.states import ROOT, Kind, State, Why, ancestors, parent
+from opendot.history.steps import How, Step
+
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+class Journal(msgspec.Struct, frozen=True):
+    entry: Entry
+    steps: list[Step]
+    marks: list[Mark]
+    token: str
+    staging: dict[str, str]
+    """For each folder that gets new files, the nearest one that exists throughout."""
+    closed: dict[str, int]
+    """Folders that have to be opened for writing, and the modes to give them back."""
+
+
+def new_journal(entry: Entry, steps: list[Step], marks: list[Mark], scope: Scope) -> Journal:
+    unsteady = {step.path for step in steps if step.how is not How.MODE}
+    staging, closed = {}, {}
+    for folder in {parent(step.path) for step in steps if step.how in (How.REPLACE, How.LINK, How.IN_PLACE)}:
+        steady = (above for above in [folder, *ancestors(folder)] if above not in unsteady)
+        staging[folder] = next(steady, os.path.dirname(scope.root))
+        for path in (folder, staging[folder]):
+            info = lstat(scope.full(path))
+            if info and stat.S_ISDIR(info.st_mode) and not os.access(scope.full(path), os.W_OK | os.X_OK):
+                closed[path] = stat.S_IMODE(info.st_mode)
+    return Journal(entry, steps, marks, os.urandom(6).hex(), staging, closed)
+
+
+class Torn(OSError):
+    """A file was left half rewritten, so the journal has to stay."""
+
+
+class Restore:
+    def __init__(self, journal: Journal, scope: Scope, contents: Contents) -> None:
+        self._journal, self._scope, self._contents = journal, scope, contents
+        self._full = scope.full
+        self._temporary = {
+            step.path: f"{scope.full(journal.staging[parent(step.path)])}/.opendot-{journal.token}-{number}"
+            for number, step in enumerate(journal.steps)
+            if step.how in (How.REPLACE, How.LINK, How.IN_PLACE) and step.after.kind in (Kind.FILE, Kind.LINK)
+        }
+        self._ctimes: dict[str, int] = {}
+        self.failed: dict[str, str] = {}
+
+    def sweep(self) -> None:
+        for path in self._temporary.values():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.unlink(path)
+
+    @contextmanager
+    def folders_open(self) -> Iterator[None]:
+        modes = dict(self._journal.closed)
+        for folder, mode in modes.items():
+            with suppress(OSError):
+                os.chmod(self._full(folder), mode | 0o700)
+        try:
+            yield
+        finally:
+            for folder, mode in modes.items():
+                with suppress(OSError):
+                    info = os.lstat(self._full(folder))
+                    if stat.S_ISDIR(info.st_mode) and stat.S_IMODE(info.st_mode) == mode | 0o700:
+                        os.chmod(self._full(folder), mode)
+
+    def stage(self, steps: list[Step]) -> None:
+        staged = [step for step in steps if step.path in self._temporary]
+        # In the store's order, so that each block is decompressed once.
+        places = self._contents.places([step.after.data for step in staged]) if len(staged) > 16 else {}
+        staged.sort(key=lambda step: (step.how is How.LINK, places.get(step.after.data, 0)))
+        written: dict[str, str] = {}
+        for step in staged:
+            temporary = self._temporary[step.path]
+            try:
+                if step.after.kind is Kind.LINK:
+                    os.symlink(step.after.data, temporary)
+                    with suppress(OSError):
+                        os.lchown(temporary, step.after.owner, step.after.group)
+                elif step.how is not How.LINK or not self._link(step, written):
+                    self._write(step, temporary)
+                    written[step.path] = temporary
+            except Damaged as error:
+                raise Damaged(f"The stored content of {step.path}") from error
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, step.path) from error
+        durable.sync(written.values())
+
+    def _link(self, step: Step, written: dict[str, str]) -> bool:
+        """False where a link cannot be made, and a copy has to do."""
+        try:
+            os.link(written.get(step.source) or self._full(step.source), self._temporary[step.path])
+        except OSError:
+            return False
+        return True
+
+    def _write(self, step: Step, temporary: str) -> None:
+        before, after = step.before, step.after
+        handle = os.open(temporary, _CREATE, 0o666 if after.mode == DEFAULT_MODE else 0o600)
+        try:
+            for data in self._contents.stream(after.data):
+                durable.write_all(handle, data)
+            in_place = before.kind is Kind.FILE or before.why is Why.NO_ROOM
+            if in_place:
+                _copy_attributes(self._full(step.path), handle)
+            _give(handle, before if in_place else after)
+            if after.mode != DEFAULT_MODE:
+                os.fchmod(handle, after.mode)  # after chown, which clears setuid and setgid
+            if not in_place and after.inode:
+                os.utime(handle, ns=(after.mtime, after.mtime))
+        finally:
+            os.close(handle)
+
+    def switch(self, steps: list[Step], ctimes: dict[str, int]) -> None:
+        """Goes on past a path that fails, and notes it in `failed`. `ctimes` are from when each was stored."""
+        self._ctimes = ctimes
+        for step in reversed(steps):
+            if step.before.kind is not Kind.ABSENT and step.how in (How.REPLACE, How.LINK):
+                folders = (step.before.kind is Kind.FOLDER) != (step.after.kind is Kind.FOLDER)
+                if folders or step.after.kind is Kind.ABSENT:
+                    with self._attempt(step):
+                        self._remove(step)
+        for step in steps:
+            if step.after.kind is not Kind.ABSENT and step.path not in self.failed:
+                with self._attempt(step):
+                    self._put(step)
+        touched = {parent(step.path) for step in steps if step.path != ROOT}
+        durable.sync(
+            [path for path in map(self._full, touched) if os.path.isdir(path) and not os.path.islink(path)]
+        )
+
+    def set_folder_modes(self, steps: list[Step]) -> None:
+        for step in reversed(steps):
+            if (
+                step.after.kind is Kind.FOLDER
+                and step.after.mode != DEFAULT_MODE
+                and step.path not in self.failed
+            ):
+                with self._attempt(step):
+                    if step.how is not How.MODE:
+                        _give(self._full(step.path), step.after)
+                        os.utime(self._full(step.path), ns=(step.after.mtime, step.after.mtime))
+                    os.chmod(self._full(step.path), step.after.mode)
+
+    @contextmanager
+    def _attempt(self, step: Step) -> Iterator[None]:
+        try:
+            yield
+        except Torn:
+            raise
+        except OSError as error:
+            self.failed[step.path] = error.strerror or str(error)
+
+    def _confirm(self, step: Step, before: State) -> None:
+        """The last look before bytes are destroyed: they must still be the ones that were stored."""
+        info = lstat(self._full(step.path))
+        if before.kind is Kind.ABSENT or info is None:
+            unchanged = info is None
+        else:
+            unchanged = (info.st_ino, info.st_size, info.st_mtime_ns) == (
+                before.inode,
+                before.size,
+                before.mtime,
+            )
+            # Our own work on one name of a file moves the ctime of all.
+            unchanged &= before.links > 1 or info.st_ctime_ns == self._ctimes.get(step.path)
+        if not unchanged:
+            raise OSError("it changed at that very moment")
+
+    def _remove(self, step: Step) -> None:
+        if step.before.kind is Kind.FOLDER:
+            os.rmdir(self._full(step.path))
+        else:
+            self._confirm(step, step.before)
+            os.unlink(self._full(step.path))
+
+    def _put(self, step: Step) -> None:
+        path = self._full(step.path)
+        if self.failed and not self.failed.keys().isdisjoint(ancestors(step.path)):
+            raise OSError("the folder above it could not be restored")
+        if step.after.kind is Kind.FOLDER:
+            if step.how is not How.MODE:
+                os.mkdir(path, 0o777 if step.after.mode == DEFAULT_MODE else 0o700)
+        elif step.how is How.MODE:
+            os.chmod(path, step.after.mode)
+        elif step.how is How.IN_PLACE:
+            self._confirm(step, step.before)
+            self._rewrite(step)
+        elif step.how is not How.FOLLOW:
+            self._confirm(step, State(Kind.ABSENT) if step.before.kind is Kind.FOLDER else step.before)
+            os.replace(self._temporary[step.path], path)
+
+    def _rewrite(self, step: Step) -> None:
+        """Truncates first, so that whatever a crash leaves is a prefix of the target and can be told for one."""
+        os.unlink(self._temporary[step.path])  # it proved the content, and held the room for it
+        handle = os.open(self._full(step.path), os.O_WRONLY | os.O_NOFOLLOW | os.O_TRUNC)
+        try:
+            for data in self._contents.stream(step.after.data):
+                durable.write_all(handle, data)
+            durable.sync_handle(handle)
+        except OSError as error:
+            raise Torn(error.errno, error.strerror, step.path) from error
+        finally:
+            os.close(handle)
+        if step.after.mode != step.before.mode:
+            os.chmod(self._full(step.path), step.after.mode)
+
+
+def _give(file: int | str, state: State) -> None:
+    """Only root may give a file away. Others can still keep its group."""
+    for owner in (state.owner, -1):
+        with suppress(OSError):
+            os.chown(file, owner, state.group)
+            return
+
+
+def _copy_attributes(source: str, handle: int) -> None:
+    """Extended attributes, and the ACLs kept in them."""
+    with suppress(OSError):
+        if sys.platform == "darwin":
+            import ctypes
+
+            with open(source, "rb") as file:
+                ctypes.CDLL(None).fcopyfile(
+                    file.fileno(), handle, None, 0b101
+                )  # COPYFILE_ACL | COPYFILE_XATTR
+        else:
+            for name in os.listxattr(source):
+                with suppress(OSError):
+                    os.setxattr(handle, name, os.getxattr(source, name))

@@ -1,0 +1,196 @@
+"""The history side of a workspace: reading the ledger, and moving along it."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from opendot.errors import OpendotError
+from opendot.history.records import Record, label
+from opendot.history.store import Store, has_history
+from opendot.workspace.caller import Caller
+
+if TYPE_CHECKING:
+    from opendot.history.diff import FileDiff
+    from opendot.history.selection import Selector
+    from opendot.history.undoing import Preview, Restored
+    from opendot.workspace.actions import Actions
+
+StrPath = str | os.PathLike[str]
+
+
+class Selectors(TypedDict, total=False):
+    """Which changes an undo means. See `Workspace.undo`."""
+
+    only: bool
+    turn: bool
+    paths: Sequence[StrPath]
+    exact: bool
+    force: bool
+    session: str | None
+
+
+class Timeline:
+    root: Path
+    store: Store
+    _actions: "Actions"
+
+    def log(self, all: bool = False, *, last: int | None = None, after: int = 0) -> list[Record]:
+        """The actions, oldest first; with `all`, outside edits, undos and redos too.
+
+        `last` keeps the newest few, and `after` those past a record's `position`.
+        """
+        if not has_history(self.store.folder):
+            return []
+        with self.store.reading() as reader:
+            return reader.ledger.select("position > ? AND (? OR action IS NOT NULL)", after, all, last=last)
+
+    def here(self) -> int:
+        """The id of the action that the "you are here" mark stands at, or 0 before the first."""
+        if not has_history(self.store.folder):
+            return 0
+        with self.store.reading() as reader:
+            return reader.ledger.here()
+
+    def record(self, id: int) -> Record:
+        self._need_history(f"There is no action {label(id)}.")
+        with self.store.reading() as reader:
+            return reader.ledger.action(id)
+
+    def show(self, id: int) -> list["FileDiff"]:
+        """What an action changed, as it did it."""
+        from opendot.history.contents import Contents
+        from opendot.history.diff import diffs
+
+        changes = self.record(id).changes
+        with self.store.reading() as reader:
+            return list(diffs(changes, Contents(reader.database).read))
+
+    def versions(self, id: int, path: str) -> tuple[bytes | None, bytes | None]:
+        """A file's content before and after an action. None where it was no file, or over 16 MiB."""
+        from opendot.history.contents import Contents
+        from opendot.history.lines import LARGEST_TEXT
+        from opendot.history.states import Kind
+
+        states = [side for c in self.record(id).changes if c.path == path for side in (c.before, c.after)]
+        with self.store.reading() as reader:
+            read = Contents(reader.database).read
+            found = [read(s.data) if s.kind is Kind.FILE and s.size <= LARGEST_TEXT else None for s in states]
+        return (found[0], found[1]) if found else (None, None)
+
+    def restores_since(self, mark: int | None) -> tuple[int, list[Record]]:
+        """A new mark, and the undos and redos that any process has made since the last one."""
+        if not has_history(self.store.folder):
+            return 0, []
+        with self.store.reading() as reader:
+            return reader.ledger.end, [] if mark is None else reader.ledger.restores(mark)
+
+    def undo(
+        self,
+        id: int | None = None,
+        *,
+        review: Callable[[list[str]], Sequence[str]] | None = None,
+        caller: Caller | None = None,
+        **selectors: Unpack[Selectors],
+    ) -> "Restored":
+        """Takes back the last action that changed something, or action `id` and all after it.
+
+        `only`: that action alone. `turn`: its whole turn. `paths`: just these. `session`: just that session's
+        actions. `exact`: outside edits since then too. Raises `Conflict`, having changed nothing, where later
+        work is in the way, unless `force` is set.
+
+        A file that the user saved during a long command looks like the command's work. `review` is shown such
+        files, if there are any, and returns those to keep.
+        """
+        selector = self._selector(id, selectors)
+        if review and not selector.exact and (doubtful := self._doubtful(selector, caller)):
+            selector = replace(selector, keep=tuple(review(doubtful)))
+        return self._restore(selector, caller)
+
+    def redo(
+        self,
+        id: int | None = None,
+        *,
+        force: bool = False,
+        session: str | None = None,
+        caller: Caller | None = None,
+    ) -> "Restored":
+        """Takes back the last undo, or the one that reverted action `id`."""
+        return self._restore(self._selector(id, {"force": force, "session": session}, redo=True), caller)
+
+    def preview(
+        self, id: int | None = None, *, redo: bool = False, **selectors: Unpack[Selectors]
+    ) -> "Preview":
+        """What that undo, or redo, would do and where it would conflict. It changes nothing."""
+        from opendot.history.undoing import preview
+
+        selector = self._selector(id, selectors, redo=redo)
+        with self.store.reading() as reader:
+            return preview(reader, selector)
+
+    def diff(
+        self, id: int | None = None, *, redo: bool = False, **selectors: Unpack[Selectors]
+    ) -> list["FileDiff"]:
+        """The changes that the same undo would make. Raises `Conflict` where it would."""
+        from opendot.history.undoing import conflict
+
+        found = self.preview(id, redo=redo, **selectors)
+        if found.conflicts:
+            raise conflict("redo" if redo else "undo", found.conflicts)
+        return found.diffs
+
+    def name(self, path: StrPath) -> str:
+        """A path as the ledger names it. Its last part may be a symlink, and is not followed."""
+        full = Path(os.path.normpath(self.root / path))
+        real = full.resolve()
+        return self._actions.name(real if real == self.root else full.parent.resolve() / full.name)
+
+    def _need_history(self, message: str) -> None:
+        if not has_history(self.store.folder):
+            raise OpendotError(
+                f"{message} {self.root} has no history.", "Run it in the folder that opendot worked in."
+            )
+
+    def _selector(self, id: int | None, selectors: Selectors, *, redo: bool = False) -> "Selector":
+        from opendot.history.selection import Selector
+
+        self._need_history(f"Nothing to {'redo' if redo else 'undo'}.")
+        paths = selectors.get("paths") or ()
+        return Selector(
+            id=id,
+            redo=redo,
+            only=selectors.get("only", False),
+            turn=selectors.get("turn", False),
+            paths=tuple(map(self.name, [paths] if isinstance(paths, str | os.PathLike) else paths)),
+            exact=selectors.get("exact", False),
+            force=selectors.get("force", False),
+            session=selectors.get("session"),
+        )
+
+    def _doubtful(self, selector: "Selector", caller: Caller | None) -> list[str]:
+        from opendot.history.selection import select
+
+        if self._actions.in_background:
+            self.catch_up(caller=caller)
+        with self.store.reading() as reader:
+            return select(reader.ledger, selector).doubtful
+
+    def catch_up(self, *, caller: Caller | None = None) -> None:
+        """Records outside edits and background work now, rather than before the next action."""
+        from opendot.workspace.actions import waiter_for
+
+        waiter = waiter_for(caller or Caller())
+        with self.store.writing("a snapshot", waiter) as recorder, self.store.explaining():
+            self._actions.catch_up(recorder, (), waiter)
+
+    def _restore(self, selector: "Selector", caller: Caller | None) -> "Restored":
+        from opendot.history.undoing import restore
+        from opendot.workspace.actions import waiter_for
+
+        waiter = waiter_for(caller or Caller())
+        with self.store.writing("redo" if selector.redo else "undo", waiter) as recorder:
+            with self.store.explaining():
+                caught_up = self._actions.catch_up(recorder, (), waiter, only=None if selector.exact else ())
+            with self.store.explaining("Nothing is lost: what it had begun is finished at the next start."):
+                return restore(recorder, selector, caught_up=caught_up)
