@@ -49,7 +49,6 @@ class ScriptedServer:
         self.requests: list[Received] = []
         self.rejected: list[str] = []
         self.format, self.window, self.summary = format, window, summary
-        self.model = MODELS[format]
         self._always = script if callable(script) else None
         self._steps = deque(() if callable(script) else script)
         self._ids = itertools.count(1)
@@ -57,7 +56,14 @@ class ScriptedServer:
         self._http = _Http(("127.0.0.1", port), _Handler)
         self._http.scripted = self
         self.origin = f"http://127.0.0.1:{self._http.server_port}"
-        self.url = self.origin + ("/v1" if format == "openai" else "")
+
+    @property
+    def model(self) -> str:
+        return MODELS[self.format]
+
+    @property
+    def url(self) -> str:
+        return self.origin + ("/v1" if self.format == "openai" else "")
 
     def __enter__(self) -> "ScriptedServer":
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()

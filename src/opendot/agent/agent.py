@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from opendot.agent import telemetry
 from opendot.agent.budget import Budget
@@ -21,7 +21,7 @@ from opendot.agent.outcome import play
 from opendot.agent.prompt import system_prompt
 from opendot.agent.threads import background, in_thread, iterate
 from opendot.agent.toolbox import Toolbox
-from opendot.agent.turn import Approver, Turn
+from opendot.agent.turn import Approver, Steering, Turn
 from opendot.connectors import Server
 from opendot.errors import OpendotError, UsageError
 from opendot.extensions import personas
@@ -32,6 +32,7 @@ from opendot.tools.tool import Attachment, Tool, tool
 from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 
+T = TypeVar("T")
 Tools = Iterable[Tool | Callable[..., Any]]
 
 # The settings that can differ between agents on one workspace. Rules and the fence are the workspace's.
@@ -133,7 +134,7 @@ class Agent(Conversation):
         """
         mcp_servers = tuple(mcp_servers)
         self.prepare()
-        settings = replace(self._choice.settings, plan=self.plan, persona=self.persona and self.persona.name)
+        settings = replace(self.settings, plan=self.plan, persona=self.persona.name if self.persona else None)
         shared: dict[str, Any] = {"tools": self._tools, "approve": self.approve, "save": self._save}
         if not mcp_servers and not flags.keys() & {"hooks", "save"}:
             shared["kit"] = self._kit
@@ -225,10 +226,10 @@ class Agent(Conversation):
         if turn := self._turn:
             turn.cancel()
 
-    def steer(self, text: str) -> bool:
+    def steer(self, text: str, *, context: str = "") -> bool:
         """Adds to the running turn before its next model call, from any thread. False if none is running."""
         turn = self._turn
-        return turn is not None and bool(text.strip()) and turn.steer(text)
+        return turn is not None and bool(text.strip()) and turn.steer(Steering(text, context))
 
     async def compact(self, focus: str = "") -> Compacted:
         """Summarises the older part of the context now. `focus` says what to keep above all."""
@@ -241,8 +242,7 @@ class Agent(Conversation):
         async def summarise() -> Compacted:
             return await (await self._new_loop(turn, ())).compact(focus)
 
-        done: Compacted = await self._start(summarise())
-        return done
+        return await self._start(summarise())
 
     def caller(self, **fields: Any) -> Caller:
         """For what the user does in this session: `workspace.run(text, caller=agent.caller(approve=ask))`."""
@@ -298,7 +298,8 @@ class Agent(Conversation):
         fixed = (
             0 if self.session.state.measured else overhead(self._prompt(), self._toolbox(()), self.session)
         )
-        return self.session.context_tokens(fixed), info and self._choice.windows.get(info.name, info.window)
+        window = self._choice.windows.get(info.name, info.window) if info else None
+        return self.session.context_tokens(fixed), window
 
     def take_notices(self) -> list[str]:
         """What the user should be told between turns. During one, these come as `Notice` events."""
@@ -310,7 +311,7 @@ class Agent(Conversation):
         self._turn.plan = self._plan
         return self._turn
 
-    def _start(self, work: Any) -> asyncio.Future[Any]:
+    def _start(self, work: Awaitable[T]) -> asyncio.Future[T]:
         def finished(_: object) -> None:
             self._turn = self._loop = self._work = None
 
@@ -341,7 +342,7 @@ class Agent(Conversation):
         return self._loop
 
     def _toolbox(self, extra: tuple[Tool, ...]) -> Toolbox:
-        filters = (self.settings.tools, self.persona and self.persona.tools)
+        filters = (self.settings.tools, self.persona.tools if self.persona else None)
         own = (*self._standard, *self._tools, *extra)
         return Toolbox(
             self.registry,

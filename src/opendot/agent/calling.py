@@ -5,7 +5,6 @@ import itertools
 import random
 import time
 from collections.abc import Callable
-from contextlib import aclosing, nullcontext
 from inspect import isasyncgen
 from typing import Literal
 
@@ -88,9 +87,12 @@ async def _with_retries(model: Model, request: Request, emit: Callable[[Event], 
 
 async def _attempt(model: Model, request: Request, emit: Callable[[Event], None]) -> Reply:
     stream = model.stream(request)
-    async with aclosing(stream) if isasyncgen(stream) else nullcontext():
+    try:
         async for item in stream:
             if isinstance(item, Reply):
                 return item
             emit(item)
+    finally:
+        if isasyncgen(stream):
+            await stream.aclose()
     raise OpendotError(f"{model.info.name} ended its stream without a Reply.")

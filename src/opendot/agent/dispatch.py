@@ -141,7 +141,8 @@ class Dispatch:
 
 def _noting(caller: Caller, actions: list[int]) -> Caller:
     def on_action(record: "Record") -> None:
-        actions.append(record.id)
+        if record.id is not None:
+            actions.append(record.id)
         caller.on_action(record)
 
     return replace(caller, on_action=on_action)

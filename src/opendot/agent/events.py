@@ -57,7 +57,7 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class Action(msgspec.Struct, frozen=True, kw_only=True):
-    """A ledger record, in the shape of `opendot log --json`. `Workspace.show(id)` has its diff."""
+    """An action, with the fields that `opendot log --json` has. `Workspace.show(id)` has its diff."""
 
     id: int
     kind: str
@@ -67,10 +67,15 @@ class Action(msgspec.Struct, frozen=True, kw_only=True):
     reversible: bool
     changes: tuple[Change, ...] = ()
     escapes: tuple[str, ...] = ()
+    seconds: float = 0.0
+    exit_status: int | None = None
+    approved_by: str | None = None
+    refusal: str | None = None
+    fence: str | None = None
 
     @classmethod
     def of(cls, record: "Record") -> "Action":
-        return msgspec.convert({**record.as_json(), "escapes": record.escapes}, cls)
+        return msgspec.convert(record.as_json(), cls)
 
 
 class _Event(msgspec.Struct, frozen=True, tag_field="type"):

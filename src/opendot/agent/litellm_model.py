@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from opendot.agent.events import ReasoningDelta, TextDelta, Usage
 from opendot.agent.messages import AssistantMessage, ToolCall
 from opendot.agent.model import ModelInfo, NoModel, Overflow, Reply, Request, TransientError
 from opendot.agent.providers import provider_named
+from opendot.agent.threads import relayed
 from opendot.agent.wire import chat_messages, tool_schemas
 from opendot.errors import OpendotError
 from opendot.settings import Settings
@@ -106,7 +107,11 @@ class LiteLLMModel:
                 f"Put the provider first, as in ollama/{name}, or give a server with --api-base.",
             ) from None
 
-    async def stream(self, request: Request) -> AsyncIterator[TextDelta | ReasoningDelta | Reply]:
+    def stream(self, request: Request) -> AsyncGenerator[TextDelta | ReasoningDelta | Reply, None]:
+        # LiteLLM imports and counts tokens on its loop, and its connections stay bound to that loop.
+        return relayed(self._stream(request))
+
+    async def _stream(self, request: Request) -> AsyncGenerator[TextDelta | ReasoningDelta | Reply, None]:
         messages = chat_messages(request, self.info)
         chunks = []
         try:

@@ -140,9 +140,9 @@ class Loop:
         await self.tell_news()
         if await self._remember_todos():
             session.add(note(render_todos(session.state.todos)))
-        for text in () if self.under else turn.take_steering():
+        for text, extra in () if self.under else turn.take_steering():
             self.emit(Steered(text))
-            await self.say(text, steering=True)
+            await self.say(text, extra, steering=True)
         for text in turn.registry.take_notices():
             turn.emit(Notice(text))
         fresh, self._scanned = session.state.messages[self._scanned :], len(session.state.messages)

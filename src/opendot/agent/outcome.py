@@ -38,7 +38,7 @@ async def play(turn: Turn, text: str, work: Callable[[], Awaitable[object]]) -> 
         seconds=time.monotonic() - started,
         actions=tuple(turn.actions),
         unanswered=tuple(turn.unanswered),
-        unread=tuple(turn.take_steering(last=True)),
+        unread=tuple(steering.text for steering in turn.take_steering(last=True)),
         message=problem.message if problem else "",
         hint=problem.hint if problem else "",
     )

@@ -4,10 +4,8 @@ import platform
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from opendot.history.records import Record
+from opendot.history.records import Record, some
 
 _SYSTEM = """\
 You are opendot, an AI agent working on the user's files in the workspace {root} ({system}, {date}).
@@ -35,13 +33,9 @@ def system_prompt(root: Path, *sections: str) -> str:
     return "\n\n".join(section.strip() for section in (base, *sections) if section.strip())
 
 
-def restores(records: Sequence["Record"]) -> str:
+def restores(records: Sequence[Record]) -> str:
     """Tells of undos and redos."""
-    lines = [
-        "The user changed the workspace with undo or redo. Read these files again before you rely on them."
-    ]
-    for record in records:
-        paths = [change.path for change in record.changes]
-        more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
-        lines.append(f"{record.summary}: {', '.join(paths[:_MOST_PATHS])}{more}")
-    return "\n".join(lines)
+    lines = (f"{r.summary}: {some([change.path for change in r.changes], _MOST_PATHS)}" for r in records)
+    return "\n".join(
+        ["An undo or redo changed these files. Read them again before you rely on them.", *lines]
+    )

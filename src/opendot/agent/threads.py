@@ -5,7 +5,7 @@ import contextvars
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -33,17 +33,41 @@ async def in_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(background(work))
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Runs `work` on the process's one background loop, which LiteLLM's connections stay bound to.
-
-    It works where the calling thread already runs a loop, as in a notebook.
-    """
+def _on_background_loop(work: Coroutine[Any, Any, T]) -> Future[T]:
     global _loop
     with _lock:
         if _loop is None:
             _loop = asyncio.new_event_loop()
             background(_loop.run_forever)
-    return asyncio.run_coroutine_threadsafe(work, _loop).result()
+    return asyncio.run_coroutine_threadsafe(work, _loop)
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Runs `work` on the process's background loop, so it works under a running loop too, as in a notebook."""
+    return _on_background_loop(work).result()
+
+
+async def relayed(items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+    """`items`, produced on the background loop, where they can stall without stalling this one."""
+    here, queue = asyncio.get_running_loop(), asyncio.Queue[list[T]]()
+
+    def put(item: list[T]) -> None:
+        with suppress(RuntimeError):  # this loop has closed
+            here.call_soon_threadsafe(queue.put_nowait, item)
+
+    async def produce() -> None:
+        async with aclosing(items):
+            async for item in items:
+                put([item])
+
+    producing = _on_background_loop(produce())
+    producing.add_done_callback(lambda _: put([]))
+    try:
+        while got := await queue.get():
+            yield got[0]
+        producing.result()
+    finally:
+        producing.cancel()
 
 
 def iterate(items: AsyncGenerator[T, None], stop: Callable[[], object]) -> Iterator[T]:

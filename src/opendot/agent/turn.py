@@ -6,7 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from opendot.agent.budget import Budget
 from opendot.agent.events import Action, ActionRecorded, Event, Notice, Usage
@@ -36,6 +36,11 @@ Approver = Callable[[Approval], Answer | bool | Awaitable[Answer | bool | None] 
 """True means once, and None that nobody could be asked. A plain function gets a thread, so it may block."""
 
 
+class Steering(NamedTuple):
+    text: str
+    context: str
+
+
 class Turn:
     """Made and used on the event loop. `cancel`, `steer` and `post` are safe from any thread."""
 
@@ -58,9 +63,9 @@ class Turn:
         self.cancelled = threading.Event()
         self._approve = approve
         self._loop = asyncio.get_running_loop()
-        self._stopped = self._loop.create_future()
+        self._stopped = asyncio.Event()
         self._asking = asyncio.Lock()
-        self._steering: list[str] = []
+        self._steering: list[Steering] = []
         self._over = False
         self._lock = threading.Lock()
 
@@ -74,7 +79,7 @@ class Turn:
 
     def cancel(self) -> None:
         self.cancelled.set()
-        self.post(lambda: self._stopped.done() or self._stopped.set_result(None))
+        self.post(self._stopped.set)
 
     def check_cancelled(self) -> None:
         if self.cancelled.is_set():
@@ -82,27 +87,28 @@ class Turn:
 
     async def interruptible(self, work: Awaitable[T]) -> T:
         """The result of `work`, or `Cancelled` as soon as the turn is."""
-        task = asyncio.ensure_future(work)
+        task, stopped = asyncio.ensure_future(work), asyncio.ensure_future(self._stopped.wait())
         try:
-            await asyncio.wait([task, self._stopped], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
         finally:
+            stopped.cancel()
             if task.cancel():
                 await asyncio.wait([task])
         if task.cancelled():
             raise Cancelled("Interrupted.")
         return task.result()
 
-    def steer(self, text: str) -> bool:
+    def steer(self, steering: Steering) -> bool:
         with self._lock:
             if not self._over:
-                self._steering.append(text)
+                self._steering.append(steering)
             return not self._over
 
     @property
     def steered(self) -> bool:
         return bool(self._steering)
 
-    def take_steering(self, *, last: bool = False) -> list[str]:
+    def take_steering(self, *, last: bool = False) -> list[Steering]:
         with self._lock:
             taken, self._steering, self._over = self._steering, [], last
         return taken
@@ -115,8 +121,9 @@ class Turn:
             return asyncio.run_coroutine_threadsafe(self._ask(approval), self._loop).result()
 
         def recorded(record: "Record") -> None:
-            action = Action.of(record)
-            self.post(lambda: self._acted(call_id, action))
+            if record.id is not None:
+                action = Action.of(record)
+                self.post(lambda: self._acted(call_id, action))
 
         def refused(refusal: Refused) -> None:
             if refusal.unanswered:
