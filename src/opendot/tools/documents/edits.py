@@ -62,7 +62,7 @@ def edit_cell(
 
 @tool(effect="change", through_workspace=True, relevant=_ABOUT_SHEETS)
 def append_rows(context: Context, path: str, rows: _Rows, sheet: _Sheet = None) -> str:
-    """Add rows below a sheet's last row, from column A. If a table ends there, they extend it."""
+    """Add rows below a sheet's last row, from its first used column. They extend a table that ends there."""
     _load_sheets(path)
     from opendot.tools.documents.sheets import editing
 

@@ -42,6 +42,8 @@ class Stretch:
 @contextmanager
 def opened(path: Path, start: float = 0) -> Iterator[InputContainer]:
     """The file, at the last key frame before `start`."""
+    if not path.stat().st_size:
+        raise OpendotError("The file is empty, so it is not audio or video.")
     try:
         with path.open("rb") as file:
             options = {"format_whitelist": _FORMATS}

@@ -11,7 +11,7 @@ Splice = tuple[int, int, bytes]
 """Start, end, and what goes between them."""
 
 _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"})
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 """Characters that XML cannot hold."""
 
@@ -168,7 +168,7 @@ def spliced(data: bytes, splices: Iterable[Splice]) -> bytes:
 def with_attributes(tag: bytes, attributes: Mapping[str, str | None]) -> bytes:
     """A start tag with these attributes set, or removed where None."""
     for name, value in attributes.items():
-        text = b"" if value is None else f' {name}="{escape(value)}"'.replace("\n", "&#10;").encode()
+        text = b"" if value is None else f" {name}={quote(value)}".encode()
         if old := re.search(rb"""\s%b\s*=\s*(?:"[^"]*"|'[^']*')""" % name.encode(), tag):
             start, end = old.span()
         else:
@@ -179,6 +179,11 @@ def with_attributes(tag: bytes, attributes: Mapping[str, str | None]) -> bytes:
 
 def escape(text: str) -> str:
     return text.translate(_ESCAPES)
+
+
+def quote(value: str) -> str:
+    """An attribute's value, with its quotation marks."""
+    return '"' + escape(value).replace('"', "&quot;").replace("\n", "&#10;") + '"'
 
 
 def check(data: bytes) -> None:

@@ -62,11 +62,14 @@ def _differences(old: str, new: str) -> list[_Change]:
     """Only the words that differ are touched, so that the others keep their own formatting."""
     before, after = _WORDS.findall(old), _WORDS.findall(new)
     offsets = [0, *accumulate(map(len, before))]
-    return [
-        (offsets[i], offsets[j], "".join(after[k:m]))
-        for operation, i, j, k, m in difflib.SequenceMatcher(None, before, after).get_opcodes()
-        if operation != "equal"
-    ]
+    changes = []
+    for _, i, j, k, m in difflib.SequenceMatcher(str.isspace, before, after).get_opcodes():
+        if j - i == m - k:  # word for word
+            pairs = zip(range(i, j), after[k:m], strict=True)
+            changes += [(offsets[n], offsets[n + 1], word) for n, word in pairs if word != before[n]]
+        else:
+            changes.append((offsets[i], offsets[j], "".join(after[k:m])))
+    return changes
 
 
 def _replace_in_part(markup: Markup, old: str, changes: list[_Change], slides: bool) -> int:

@@ -83,6 +83,8 @@ class Cell:
         attributes = attributes_of(match[1])
         if reference := attributes.get("r"):
             letters = reference.rstrip("0123456789")
+            if letters == reference or not letters.isalpha() or len(letters) > 3:
+                raise damaged(f"a cell has the address {reference!r}")
             row, column = int(reference[len(letters) :]), column_number(letters)
         return cls(row, column, match[1], match[2] or b"", attributes)
 

@@ -99,7 +99,7 @@ class _Edit:
                 "Nothing was changed.",
                 "Turn its totals row off first, or write below it with edit_cell.",
             )
-        left = table.area.left if table else 1
+        left = table.area.left if table else self.grid.first_column()
         area = Area(last + 1, left, last + len(rows), left + max(map(len, rows)) - 1)
         if area.bottom > MAX_ROW or area.right > MAX_COLUMN:
             raise OpendotError("The rows go past XFD1048576, where a sheet ends. Nothing was changed.")

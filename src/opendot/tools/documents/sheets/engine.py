@@ -4,16 +4,17 @@ import io
 import logging
 import math
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
 import formualizer
 
-from opendot.tools.documents.office.markup import escape
+from opendot.tools.documents.office.markup import escape, quote
 from opendot.tools.documents.sheets.addresses import Area, address, parse_area, quoted
 from opendot.tools.documents.sheets.book import Book
 from opendot.tools.documents.sheets.cells import Error, Value, pattern
+from opendot.tools.documents.sheets.dialect import rewrite
 from opendot.tools.documents.sheets.formulas import Formula
 
 # Its other errors (#NAME?, #SPILL!, a cycle) may be gaps in the engine, so they count as no answer.
@@ -26,6 +27,8 @@ _ERRORS = {
     "Null": "#NULL!",
 }
 _NEEDS_THE_PROGRAM = {"CELL", "INFO", "ISFORMULA", "FORMULATEXT"}
+_FOLLOWED_IN_PART = {"INDIRECT", "ANCHORARRAY"}  # the engine gives #REF! for some valid references
+_MAX_GROWTH = 20 * 2**20  # characters, in all, of formulas that are written out element by element
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
 
@@ -66,7 +69,12 @@ def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome
     """
     if not formulas:
         return {}
-    data = _values_only(book, formulas)
+    texts, room = {}, _MAX_GROWTH
+    for formula, text in formulas.items():
+        if room > 0 and (rewritten := rewrite(text)).complete:
+            texts[formula] = rewritten.text
+            room -= len(rewritten.text) if rewritten.on_arrays else 0
+    data = _values_only(book, texts)
     try:
         settings = formualizer.EvaluationConfig()
         settings.date_system = "1904" if book.date1904 else "1900"
@@ -74,13 +82,10 @@ def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome
             data, config=formualizer.WorkbookConfig(eval_config=settings)
         )
         engine.set_temporal_egress("serial")
-        for formula in formulas:
-            for row, column in [*formula.area.places()][1:]:
-                engine.set_value(formula.sheet.name, row, column, None)
-        for formula, text in formulas.items():
+        for formula, text in texts.items():
             engine.set_formula(formula.sheet.name, *formula.area.corner, f"={text}")
         engine.evaluate_all()
-        return {formula: outcome for formula in formulas if (outcome := _outcome(engine, formula))}
+        return {formula: outcome for formula in texts if (outcome := _outcome(engine, formula))}
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException:  # a panic in Rust is not an Exception
@@ -100,6 +105,8 @@ def _outcome(engine: formualizer.Workbook, formula: Formula) -> Outcome | None:
     for place in area.places():
         value = engine.get_value(name, *place)
         if isinstance(value, dict) and value.get("kind") in _ERRORS:
+            if value["kind"] == "Ref" and not _FOLLOWED_IN_PART.isdisjoint(formula.reads.functions):
+                return None
             values.append(Error(_ERRORS[value["kind"]]))
         elif isinstance(value, str) or (isinstance(value, int | float) and math.isfinite(value)):
             values.append(value)
@@ -110,27 +117,30 @@ def _outcome(engine: formualizer.Workbook, formula: Formula) -> Outcome | None:
     return Outcome(area, values)
 
 
-def _values_only(book: Book, formulas: Iterable[Formula]) -> bytes:
+def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
     """A workbook of the saved values that these formulas may read, and nothing else that could upset it."""
-    needed = {sheet for each in formulas for sheet in (each.sheet, *(s for s, _ in each.reads.areas))}
+    needed = {sheet.name for each in formulas for sheet in (each.sheet, *(s for s, _ in each.reads.areas))}
     anywhere = any(formula.reads.anywhere for formula in formulas)
-    sheets = [sheet for sheet in book.sheets if sheet.has_cells and (anywhere or sheet in needed)]
+    sheets = [sheet for sheet in book.sheets if sheet.has_cells and (anywhere or sheet.name in needed)]
     main = f"{_SCHEMAS}/spreadsheetml/2006/main"
     links = [("worksheet", f"worksheets/sheet{number}.xml") for number in range(len(sheets))]
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as archive:
         for sheet, (_, part) in zip(sheets, links, strict=True):
             grid = book.grid(sheet)
-            archive.writestr(f"xl/{part}", pattern("f", grid.prefix).sub(b"", grid.xml))
+            # An array's old results would be in the way of its new ones.
+            arrays = [each.area for each in formulas if each.is_array and each.sheet.name == sheet.name]
+            xml = grid.with_cells({place: b"" for area in arrays for place in area.places()})
+            archive.writestr(f"xl/{part}", pattern("f", grid.prefix).sub(b"", xml))
         if strings := book.package.related(book.part, "sharedStrings"):
             archive.writestr("xl/sharedStrings.xml", book.package.read(strings))
             links.append(("sharedStrings", "sharedStrings.xml"))
         entries = "".join(
-            f'<sheet name="{escape(sheet.name)}" sheetId="{number + 1}" r:id="r{number}"/>'
+            f'<sheet name={quote(sheet.name)} sheetId="{number + 1}" r:id="r{number}"/>'
             for number, sheet in enumerate(sheets)
         )
         names = "".join(  # for INDIRECT
-            f'<definedName name="{escape(name)}">{escape(text)}</definedName>'
+            f"<definedName name={quote(name)}>{escape(text)}</definedName>"
             for (scope, name), text in book.names.items()
             if anywhere and not scope
         )

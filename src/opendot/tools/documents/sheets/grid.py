@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from opendot.tools.documents.office.markup import Splice, damaged, spliced, with_attributes
-from opendot.tools.documents.sheets.addresses import Area, Place, address, area_of
+from opendot.tools.documents.sheets.addresses import MAX_COLUMN, Area, Place, address, area_of, column_number
 from opendot.tools.documents.sheets.cells import (
     Cell,
     attributes_of,
@@ -74,6 +74,15 @@ class Grid:
             if any(cell.value is not None or cell.formula for cell in self.row(number).values()):
                 yield number
 
+    def first_column(self) -> int:
+        """The leftmost one that holds more than formatting."""
+        filled = rf"""<{self.prefix}c\s(?:[^>]*?\s)??r=["']([A-Z]+)[^>]*[^/]>\s*<(?!/)"""
+        first = None
+        for cell in re.finditer(filled.encode(), self.xml):
+            if (first := min(column_number(cell[1].decode()), first or MAX_COLUMN)) == 1:
+                break
+        return first or 1
+
     @cached_property
     def hidden_rows(self) -> list[int]:
         tags = re.findall(rf"""<{self.prefix}row\s[^>]*hidden=["'](?:1|true)[^>]*""".encode(), self.xml)
@@ -84,6 +93,8 @@ class Grid:
         return [area for tag in self._tags("mergeCell") if (area := area_of(tag.get("ref", "")))]
 
     def with_cells(self, cells: Mapping[Place, bytes]) -> bytes:
+        if not cells:
+            return self.xml
         by_row: dict[int, dict[int, bytes]] = defaultdict(dict)
         for (row, column), xml in sorted(cells.items()):
             by_row[row][column] = xml
@@ -103,7 +114,7 @@ class Grid:
                 splices.append((at, at, b'<%brow r="%d">%b</%brow>' % (p, number, b"".join(new.values()), p)))
 
         # Streaming readers stop where this element says that the sheet ends.
-        if cells and (size := pattern("dimension", self.prefix).search(xml, 0, end)):
+        if size := pattern("dimension", self.prefix).search(xml, 0, end):
             columns = [column for _, column in cells]
             written = Area(min(by_row), min(columns), max(by_row), max(columns))
             old = area_of(attributes_of(size[1]).get("ref", ""))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from opendot.tools.documents.office.markup import with_attributes
 from opendot.tools.documents.sheets import engine
-from opendot.tools.documents.sheets.addresses import Place, address
+from opendot.tools.documents.sheets.addresses import Area, Place, address
 from opendot.tools.documents.sheets.book import Book, Sheet
 from opendot.tools.documents.sheets.cells import Error, Value
 from opendot.tools.documents.sheets.engine import Outcome
@@ -67,7 +67,7 @@ def recalculate(
     for formula in stale:
         if formula not in outcomes:
             reasons.setdefault(formula, "it is circular, blocked, or beyond opendot's formula engine")
-        elif outcomes[formula].area != formula.area and not (formula.spills or _is_new(formula, written)):
+        elif not _fits(book, formula, outcomes[formula].area, formula.spills or _is_new(formula, written)):
             reasons[formula] = "its result does not fit its cells"
     if before:
         tried = [formula for formula in stale if formula not in reasons and not _is_new(formula, written)]
@@ -83,12 +83,28 @@ def _is_new(formula: Formula, written: set[tuple[Sheet, Place]]) -> bool:
     return (formula.sheet, formula.area.corner) in written
 
 
+def _fits(book: Book, formula: Formula, area: Area, may_spill: bool) -> bool:
+    """Whether the result can be written. The engine takes a formula with no value for an empty cell."""
+    if area == formula.area or not may_spill:
+        return area == formula.area
+    grid = book.grid(formula.sheet)
+    return not any(
+        grid.cell(*place).content
+        or book.table_at(formula.sheet, *place)
+        or any(merged.holds(*place) for merged in grid.merged)
+        for place in area.places()
+        if not formula.area.holds(*place)
+    )
+
+
 def _obstacle(book: Book, formula: Formula) -> str | None:
     reads = formula.reads
     if reads.unknown:
         return f"it refers to {reads.unknown}"
     if unknown := [name for name in reads.functions if not engine.knows(name)]:
         return f"opendot cannot calculate {unknown[0]}"
+    if "LOOKUP" in reads.functions and "/" in reads.text:  # LOOKUP(2,1/(...)) finds the last match
+        return "opendot cannot calculate LOOKUP among errors"
     if formula.saved is None and "ca" in formula.attributes:
         return "it was left for a spreadsheet program by an earlier edit"
     if not _SKIPS_HIDDEN_ROWS.isdisjoint(reads.functions):

@@ -32,7 +32,7 @@ TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-_ITEM = re.compile(rf"\[({_INNER}*)\]")
+_ITEM = re.compile(rf"\[({_INNER}*)\]|([^\[\],:\s][^\[\],:]*)")
 _STORED_PREFIX = re.compile(r"^(?:_xlfn\.|_xlws\.)+", re.IGNORECASE)
 _COMPUTED_REFERENCE = {"INDIRECT", "OFFSET"}
 _RESIZES_RANGE = {"SUMIF", "AVERAGEIF"}
@@ -77,6 +77,12 @@ def function_name(stored: str) -> str:
     return _STORED_PREFIX.sub("", stored).upper()
 
 
+def table_items(inside: str) -> list[str]:
+    """The columns and keywords between a table reference's brackets, in lower case."""
+    items = map("".join, _ITEM.findall(inside)) if inside.lstrip().startswith("[") else [inside]
+    return [re.sub("'(.)", r"\1", item).casefold() for item in items if item]
+
+
 def resolve(book: Book, sheet: Sheet, row: int, column: int, text: str) -> Resolved:
     """The areas may cover more than the formula reads, and never less."""
     found = Resolved()
@@ -93,9 +99,9 @@ def resolve(book: Book, sheet: Sheet, row: int, column: int, text: str) -> Resol
         sheets = _sheets(book, match["sheet"]) if match["sheet"] else [sheet]
         if kind == "cells" and sheets and (area := area_of(match["cells"])):
             found.areas += [(each, area) for each in sheets]
-            if len(sheets) == 1:
-                return match[0]
-            return ",".join(f"{quoted(each.name)}!{match['cells']}" for each in sheets)
+            whole = area.bottom == MAX_ROW or area.right == MAX_COLUMN
+            cells = match["cells"] if whole or area.is_cell else str(area)  # the engine rejects A3:A1
+            return ",".join(f"{quoted(each.name)}!{cells}" for each in sheets) if match["sheet"] else cells
         if kind == "items" and (columns := _table_area(book, sheet, row, column, match)):
             found.areas.append(columns)
             return f"{quoted(columns[0].name)}!{columns[1]}"
@@ -160,12 +166,11 @@ def _table_area(
     names = [name.casefold() for name in table.columns]
     rows: list[tuple[int, int]] = []
     columns: list[int] = []
-    items = _ITEM.findall(match["items"]) if match["items"].lstrip().startswith("[") else [match["items"]]
-    for item in filter(None, map(str.casefold, items)):
+    for item in table_items(match["items"]):
         if item in bands:
             rows.append(bands[item])
-        elif (name := re.sub("'(.)", r"\1", item)) in names:
-            columns.append(left + names.index(name))
+        elif item in names:
+            columns.append(left + names.index(item))
         else:
             return None
     starts, ends = zip(*rows or [bands["#data"]], strict=True)

@@ -6,6 +6,7 @@ from opendot.errors import OpendotError
 from opendot.tools.documents.office.markup import UNWRITABLE
 from opendot.tools.documents.sheets import engine
 from opendot.tools.documents.sheets.book import Book, Sheet
+from opendot.tools.documents.sheets.dialect import rewrite
 from opendot.tools.documents.sheets.references import TOKEN, function_name, resolve
 
 # Without its prefix, Excel shows #NAME? for a function that is newer than the 2007 format.
@@ -21,15 +22,14 @@ UNICODE UNIQUE VALUETOTEXT VSTACK WEBSERVICE WRAPCOLS WRAPROWS XLOOKUP XMATCH XO
 _PREFIXES = dict.fromkeys(_NEWER.split(), "_xlfn.") | dict.fromkeys(("FILTER", "SORT"), "_xlfn._xlws.")
 _OLD_DOTTED = {"ERROR.TYPE", "ISO.CEILING", "NETWORKDAYS.INTL", "WORKDAY.INTL"}
 _MAX_LENGTH = 8192
-_OPERATOR = tuple("+-*/^&=<>")
-_TAKES_ONE_VALUE = re.compile(r"\b(?:IF|LEN|ABS|ISNUMBER|ISBLANK|ISERROR|YEAR|MONTH|ROUND|TRIM)\($", re.I)
 
 
 def stored_form(book: Book, sheet: Sheet, row: int, column: int, typed: str) -> tuple[str, bool]:
     """The text to store, and whether it calculates on whole ranges and so must be an array formula."""
     text = typed.strip().removeprefix("=")
     bare = re.sub(r"\{[^}]*\}", "", TOKEN.sub("0", text))
-    problem = "arguments are separated by commas" if ";" in bare else engine.syntax_error(text)
+    without_tables = TOKEN.sub(lambda match: match[0] if match["items"] is None else "A1", text)
+    problem = "arguments are separated by commas" if ";" in bare else engine.syntax_error(without_tables)
     if not text or len(text) > _MAX_LENGTH or UNWRITABLE.search(text):
         problem = f"a formula has 1 to {_MAX_LENGTH} printable characters"
     if problem:
@@ -61,14 +61,4 @@ def stored_form(book: Book, sheet: Sheet, row: int, column: int, typed: str) -> 
     reads = resolve(book, sheet, row, column, text)
     if reads.unknown and not re.match(r"'?\[\d+\]", reads.unknown):
         raise OpendotError(f"The workbook has nothing called {reads.unknown}. Nothing was changed.")
-    return text, "SUMPRODUCT" not in reads.functions and not table and _works_on_ranges(reads.text)
-
-
-def _works_on_ranges(text: str) -> bool:
-    """In an ordinary formula Excel would take one cell of such a range, as in SUM(A1:A9*2)."""
-    for match in TOKEN.finditer(text):
-        if ":" in (match["cells"] or ""):
-            left, right = text[: match.start()].rstrip(), text[match.end() :].lstrip()
-            if left.endswith(_OPERATOR) or right.startswith(_OPERATOR) or _TAKES_ONE_VALUE.search(left):
-                return True
-    return False
+    return text, "SUMPRODUCT" not in reads.functions and not table and rewrite(reads.text).on_arrays

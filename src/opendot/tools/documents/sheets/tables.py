@@ -8,6 +8,7 @@ from opendot.tools.documents.sheets.addresses import parse_area
 from opendot.tools.documents.sheets.book import Book, Table
 from opendot.tools.documents.sheets.cells import encoded
 from opendot.tools.documents.sheets.formulas import formulas_of
+from opendot.tools.documents.sheets.references import TOKEN, table_items
 
 
 def extend(book: Book, table: Table, bottom: int) -> None:
@@ -30,7 +31,8 @@ def rename_column(book: Book, table: Table, index: int, name: object) -> None:
             "A heading must be text, and differ from the other headings.",
         )
     texts = [*(formula.text for formula in formulas_of(book)), *book.names.values(), *table.formulas]
-    if any(f"[{old}]".casefold().replace("'", "") in text.casefold().replace("'", "") for text in texts):
+    tokens = (token for text in texts if "[" in text for token in TOKEN.finditer(text))
+    if any(old.casefold() in table_items(token["items"] or "") for token in tokens):
         raise OpendotError(
             f"Formulas refer to the column {old!r} of the table {table.name} by name. Nothing was changed.",
             "Rename it in a spreadsheet program, which rewrites them.",
