@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import httpx
+import pytest
 import uvicorn
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse
@@ -20,6 +22,10 @@ from opendot.connectors import Server
 from tests.connectors import mcp_server
 
 RESOURCE = "/.well-known/oauth-protected-resource"
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 def stdio_server(name, *flags, **fields):

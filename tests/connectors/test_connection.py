@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import threading
 from urllib.parse import urlsplit
@@ -12,11 +11,7 @@ from starlette.responses import JSONResponse
 from opendot.connectors import Server
 from opendot.errors import Cancelled
 from opendot.workspace.caller import Caller
-from tests.connectors.servers import eventually, http_server, stdio_server
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+from tests.connectors.servers import eventually, http_server, needs, stdio_server
 
 
 def before_2026(app):

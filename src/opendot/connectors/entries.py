@@ -1,9 +1,11 @@
 """Turns one entry of mcp.json into a `Server` and back, accepting other clients' spellings."""
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -97,6 +99,23 @@ def as_entry(server: Server) -> dict[str, Any]:
     if server.oauth:
         entry["oauth"] = _changed(server.oauth, OAuth()) or True
     return {"type" if key == "transport" else key: value for key, value in entry.items()}
+
+
+def anchored(server: Server, root: Path) -> Server:
+    """Give the full path of the program, and of arguments that name files in `root`.
+
+    A saved server starts in every workspace, where `python server.py` would run that project's file.
+    """
+    if not server.command or server.cwd:
+        return server
+
+    def full(word: str) -> str:
+        return os.path.abspath(root / word) if os.path.isfile(root / word) else word
+
+    command = full(server.command) if "/" in server.command else server.command
+    # A bare word is a package or a subcommand, even if a file happens to have its name.
+    args = tuple(full(word) if "/" in word or "." in word else word for word in server.args)
+    return replace(server, command=command, args=args)
 
 
 def expand(server: Server, variables: Mapping[str, str]) -> Server:

@@ -94,6 +94,7 @@ class Connectors:
 
     def add(self, server: Server, *, connect: bool = True) -> Status:
         """Save a server in the user's mcp.json, and begin to connect it. `test` waits for the outcome."""
+        server = entries.anchored(server, self._settings.root)
         with self._lock:
             taken = self._namesake(server.name)
             if taken and (taken.name != server.name or taken.origin != "user"):
