@@ -1,0 +1,64 @@
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+
+IMAGE = "localhost/opendot-test"
+
+# With the host's network as the default, a test can be reached on loopback and podman builds no bridge.
+ENGINE = """
+[engine]
+runtime = "runc"
+events_logger = "none"
+cgroup_manager = "cgroupfs"
+[containers]
+netns = "host"
+default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+"""
+
+
+@pytest.fixture(scope="session")
+def podman_settings():
+    """The variables for a podman with storage of its own, which holds one image: busybox and no more."""
+    if not all(map(shutil.which, ("podman", "runc", "busybox"))):
+        pytest.skip("needs podman, runc and a static busybox")
+    with tempfile.TemporaryDirectory(dir="/tmp") as name, pytest.MonkeyPatch.context() as patch:
+        folder = Path(name)
+        (folder / "engine").write_text(ENGINE)
+        (folder / "storage").write_text(
+            f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n'
+        )
+        variables = {
+            "CONTAINERS_CONF": f"{folder}/engine",
+            "CONTAINERS_STORAGE_CONF": f"{folder}/storage",
+            "DOCKER_HOST": f"unix://{folder}/no-docker",
+        }
+        for variable, value in variables.items():
+            patch.setenv(variable, value)
+        with tarfile.open(folder / "image.tar", "w", dereference=True) as image:
+            image.add(shutil.which("busybox"), "bin/busybox")
+            for applet in set(subprocess.check_output(["busybox", "--list"], text=True).split()) - {
+                "busybox"
+            }:
+                link = tarfile.TarInfo(f"bin/{applet}")
+                link.type, link.linkname = tarfile.SYMTYPE, "busybox"
+                image.addfile(link)
+        subprocess.run(["podman", "import", folder / "image.tar", IMAGE], check=True, capture_output=True)
+        patch.undo()
+        yield variables
+
+
+@pytest.fixture
+def image(podman_settings, monkeypatch):
+    for variable, value in podman_settings.items():
+        monkeypatch.setenv(variable, value)
+    return IMAGE
+
+
+@pytest.fixture
+def containers(image):
+    """Lists the containers that exist, running or not."""
+    return lambda: subprocess.check_output(["podman", "ps", "--all", "--quiet"], text=True).split()
