@@ -23,7 +23,7 @@ LONGEST_FACT = 1000
 RECALL_LENGTH = 2000
 _MOST_RESULTS = 20
 _SCOPES: tuple[Scope, ...] = ("user", "project")
-_RELEVANT = r"(?i)\b(remember|memory|memories|memori[sz]e|forget|from now on|next time|last time)\b"
+_RELEVANT = r"(?i)\b(remember|your memory|memories|memori[sz]e|forget|from now on|next time|last time)\b"
 
 
 class Memory(msgspec.Struct, frozen=True):

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from opendot.errors import OpendotError, UsageError
+from opendot.history.records import count
 from opendot.tools.files import seen
 from opendot.tools.tool import Context, Result, tool
-from opendot.tools.wording import count, shown_path
+from opendot.tools.wording import shown_path
 
 if TYPE_CHECKING:
-    from opendot.history.records import Change
+    from opendot.history.states import Change
     from opendot.workspace.shell import Job
 
 _NAMED_PATHS = 15

@@ -9,9 +9,10 @@ from contextlib import closing
 from typing import Annotated
 
 from opendot.errors import Cancelled, OpendotError, UsageError
+from opendot.history.records import count
 from opendot.tools.sqlite import connect, reading
 from opendot.tools.tool import Context, tool
-from opendot.tools.wording import clipped, count
+from opendot.tools.wording import clipped
 
 MOST_ROWS = 200
 _CELL_WIDTH = 2000
@@ -31,7 +32,7 @@ class _WouldWrite(Exception):
     pass
 
 
-@tool(effect="change", through_workspace=True, relevant=r"(?i)\bsql(ite3?)?\b|\.db3?\b|\bdatabases?\b")
+@tool(effect="change", through_workspace=True, relevant=r"(?i)\bsql(ite3?)?\b|\.db3?\b")
 def sql(
     context: Context,
     path: str,
@@ -56,11 +57,10 @@ def sql(
         raise OpendotError(f"{path} does not exist.", "CREATE TABLE makes a new database.")
 
     summary = f"sql {path}: {clipped(' '.join(workspace.mask(query).split()), 200)}"
-    with (
-        workspace.editing(path, summary, caller=caller) as real,
-        closing(connect(real.as_uri())) as connection,
-    ):
-        return _run(context, connection, statements, parameters or (), read_only=False)
+    with workspace.editing(path, summary, caller=caller) as real:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with closing(connect(real.as_uri())) as connection:
+            return _run(context, connection, statements, parameters or (), read_only=False)
 
 
 def _split(query: str) -> list[str]:

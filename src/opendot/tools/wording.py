@@ -1,10 +1,6 @@
-"""How numbers and paths appear in the tools' results."""
+"""How paths and long lines appear in the tools' results."""
 
 import json
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def shown_path(path: str) -> str:

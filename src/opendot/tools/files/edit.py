@@ -3,11 +3,11 @@
 from typing import Annotated
 
 from opendot.errors import OpendotError
+from opendot.history.records import count
 from opendot.tools.files import seen
 from opendot.tools.files.match import Splice, line_number, plan
 from opendot.tools.files.text import Encoding, encoding_of
 from opendot.tools.tool import Context, tool
-from opendot.tools.wording import count
 
 SIZE_LIMIT = 64 * 2**20
 
@@ -17,7 +17,7 @@ def edit(
     context: Context, path: str, old: str, new: str, all: Annotated[bool, "Replace every match"] = False
 ) -> str:
     """Replace text that occurs once in a text file. Leave read's line numbers out."""
-    real = seen.real_path(context, path)
+    real = context.workspace.resolve(path)
     report, edited, knows_the_rest = "", b"", False
 
     def apply(data: bytes | None) -> bytes:

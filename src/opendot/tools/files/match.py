@@ -28,6 +28,33 @@ class Splice:
     text: str
 
 
+@dataclass(frozen=True)
+class _Indents:
+    """How the indentation that the model sent is spelled in the file."""
+
+    real: dict[str, str]
+    tab_width: int
+
+    @classmethod
+    def between(cls, sent: list[str], real: list[str]) -> "_Indents | None":
+        """None if the depth differs, since in many languages that is the meaning."""
+        pairs = [(_indent(a), _indent(b)) for a, b in zip(sent, real, strict=True) if a.strip()]
+        for width in _TAB_WIDTHS:
+            if all(a.expandtabs(width) == b.expandtabs(width) for a, b in pairs):
+                return cls(dict(pairs), width)
+        return None
+
+    def apply(self, line: str) -> str:
+        sent = _indent(line)
+        example = next((real for each, real in self.real.items() if each != real), None)
+        if example is None:
+            return line
+        indent = sent.expandtabs(self.tab_width)
+        if "\t" in example:
+            indent = indent.replace(" " * self.tab_width, "\t")
+        return self.real.get(sent, indent) + line[len(sent) :]
+
+
 def plan(text: str, old: str, new: str, every: bool, mask: Callable[[str], str] = str) -> list[Splice]:
     """The splices, in order, that turn `old` into `new`. Raises unless it is clear what is meant.
 
@@ -82,11 +109,9 @@ def _fit(text: str, match: re.Match[str], old: str, new: str) -> Splice | None:
     olds, news, reals = old.split("\n"), new.split("\n"), NEWLINE.split(match[0])
     if olds == reals and len(olds) == len(news) == 1:
         return Splice(match.start(), match.end(), new)
-    indents = {(_indent(a), _indent(b)) for a, b in zip(olds, reals, strict=True) if a.strip()}
-    width = next((w for w in _TAB_WIDTHS if all(a.expandtabs(w) == b.expandtabs(w) for a, b in indents)), 0)
-    if not width:
-        return None  # the depth differs, and in many languages that is the meaning
-    tabs = next(("\t" in real for sent, real in indents if sent != real), None)
+    indents = _Indents.between(olds, reals)
+    if indents is None:
+        return None
 
     endings = NEWLINE.findall(match[0])
     endings.append(endings[-1] if endings and not reals[-1] else newline_near(text, match.end()))
@@ -97,11 +122,7 @@ def _fit(text: str, match: re.Match[str], old: str, new: str) -> Splice | None:
             if kind == "equal":
                 line = reals[twin]
             else:
-                line = _with_gaps(line, olds[twin], reals[twin])
-                if tabs is not None:
-                    columns = len(_indent(line).expandtabs(width))
-                    indent = "\t" * (columns // width) + " " * (columns % width) if tabs else " " * columns
-                    line = indent + line.lstrip(" \t")
+                line = indents.apply(_with_gaps(line, olds[twin], reals[twin]))
             pieces += (line, endings[twin])
     return Splice(match.start(), match.end(), "".join(pieces[:-1]))
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Annotated, BinaryIO
 
 from opendot.errors import Cancelled, OpendotError, UsageError
+from opendot.history.records import count
 from opendot.tools.files import seen
 from opendot.tools.files.text import SAMPLE_SIZE, encoding_of, open_regular
 from opendot.tools.tool import Context, Result, tool
-from opendot.tools.wording import count, shown_path
+from opendot.tools.wording import shown_path
 
 _DEFAULT_LINES = 2000
 _ROOM_FOR_NOTES = 200
@@ -52,9 +53,9 @@ def _read_text(context: Context, file: BinaryIO, name: str, offset: int | None, 
         raise OpendotError(f"{name} is a binary file of {size}.", "Inspect it with a shell command.")
     file.seek(len(encoding.bom))
     newline = "\r" if b"\r" in sample and b"\n" not in sample else "\n"
-    stream = io.TextIOWrapper(file, encoding.codec, "backslashreplace", newline=newline)
-    lines = _lines(stream, newline, context.workspace.settings.max_tool_output, context.caller.cancel)
-    page = _page(context, lines, offset, limit, numbered=True) or "[Empty file]"
+    with io.TextIOWrapper(file, encoding.codec, "backslashreplace", newline=newline) as stream:
+        lines = _lines(stream, newline, context.workspace.settings.max_tool_output, context.caller.cancel)
+        page = _page(context, lines, offset, limit, numbered=True) or "[Empty file]"
     return page if encoding.codec == "utf-8" else f"{page}\n[Read as {encoding.codec}; edits keep that.]"
 
 

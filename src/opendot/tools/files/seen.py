@@ -1,6 +1,5 @@
 """Which version of each file the model has seen, so that it cannot write over a newer one unawares."""
 
-import os
 from pathlib import Path
 
 from blake3 import blake3
@@ -25,12 +24,6 @@ def version(path: Path, data: bytes | None = None) -> bytes:
     except (OSError, OpendotError):
         return b""
     return blake3(data).digest()
-
-
-def real_path(context: Context, path: str) -> Path:
-    """The key of `path` in `context.seen`."""
-    workspace = context.workspace
-    return Path(os.path.realpath(workspace.shell.locate(workspace.root / os.path.expanduser(path))))
 
 
 def is_current(context: Context, path: Path, data: bytes | None = None) -> bool:

@@ -90,7 +90,9 @@ def open_regular(path: Path | str) -> BinaryIO:
 
 def newline_near(text: str, position: int) -> str:
     """The ending of the line at `position`, or of the line before if that has none."""
-    before = max(text.rfind("\n", 0, position), text.rfind("\r", 0, position), 1) - 1
-    if ending := NEWLINE.search(text, position):
-        return ending[0]
-    return next(reversed(NEWLINE.findall(text, before)), "\n")
+    end = text.find("\n", position)
+    if end < 0:
+        end = text.rfind("\n")
+    if end < 0:
+        return "\r" if "\r" in text else "\n"
+    return "\r\n" if text[end - 1 : end] == "\r" else "\n"

@@ -2,16 +2,16 @@
 
 from opendot.errors import OpendotError
 from opendot.guard.secrets import MASK
+from opendot.history.records import count
 from opendot.tools.files import seen
 from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near
 from opendot.tools.tool import Context, tool
-from opendot.tools.wording import count
 
 
 @tool(effect="change", through_workspace=True, core=True)
 def write(context: Context, path: str, content: str, append: bool = False) -> str:
     """Create or replace a text file, with its folders. To change part of a file, use edit."""
-    real = seen.real_path(context, path)
+    real = context.workspace.resolve(path)
     lines = count(len(content.splitlines()), "line")
     report, written, knows_it_all = f"Created {path} ({lines}).", b"", True
 

@@ -3,10 +3,11 @@
 from collections import Counter
 
 from opendot.errors import UsageError
+from opendot.history.records import count
 from opendot.tools.search import index
 from opendot.tools.search.ranking import match_expression, rank
 from opendot.tools.tool import Context, tool
-from opendot.tools.wording import clipped, count, shown_path
+from opendot.tools.wording import clipped, shown_path
 
 MOST_HITS = 15
 MOST_HITS_OF_A_FILE = 3

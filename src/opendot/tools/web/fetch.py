@@ -3,16 +3,17 @@
 import mimetypes
 import os
 import tempfile
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Literal
 
 from opendot.errors import OpendotError
+from opendot.history.records import count
 from opendot.tools.extras import require
 from opendot.tools.files.text import encoding_of
 from opendot.tools.tool import Context, Result, tool
-from opendot.tools.wording import count
 
 if TYPE_CHECKING:
     from opendot.tools.web.download import Download
@@ -22,7 +23,7 @@ _LONGEST_HTML = 2_000_000
 _CUT = "\n[Cut short: the rest is over the size limit.]"
 
 
-@tool(through_workspace=True, relevant=r"(?i)https?://|\b(web ?(site|page)?|online|internet|url)\b")
+@tool(through_workspace=True, relevant=r"(?i)https?://|\b(web ?(site|page)|the web|online|internet)\b")
 async def web_fetch(context: Context, url: str) -> Result:
     """Fetch a web page as Markdown. Also reads text, PDFs and images."""
     from opendot.tools.web.download import download
@@ -72,6 +73,7 @@ def _text(got: "Download") -> str | None:
 
 
 def _markdown(html: str, url: str) -> str:
+    warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # its import would print that
     trafilatura = require("trafilatura", "web")
     article = trafilatura.extract(
         html, url=url, output_format="markdown", include_links=True, include_tables=True, favor_recall=True

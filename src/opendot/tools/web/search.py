@@ -9,7 +9,7 @@ _MOST_RESULTS = 20
 _SNIPPET_WIDTH = 400
 
 
-@tool(through_workspace=True, relevant=r"(?i)\b(web|online|internet|google|news|look up|latest)\b")
+@tool(through_workspace=True, relevant=r"(?i)\b(the web|web search|online|internet|news|look (it )?up)\b")
 def web_search(context: Context, query: str, limit: int = 8) -> str:
     """Search the web. Returns titles, addresses and snippets."""
     if not query.strip() or not 0 < limit <= _MOST_RESULTS:
