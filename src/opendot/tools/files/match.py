@@ -119,11 +119,11 @@ def _fit(text: str, match: re.Match[str], old: str, new: str) -> Splice | None:
     for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, olds, news).get_opcodes():
         for step, line in enumerate(news[new_start:new_end]):
             twin = max(min(old_start + step, old_end - 1), 0)
-            if kind == "equal":
-                line = reals[twin]
-            else:
-                line = indents.apply(_with_gaps(line, olds[twin], reals[twin]))
-            pieces += (line, endings[twin])
+            sent, real = olds[twin], reals[twin]
+            pieces += (
+                real if kind == "equal" else indents.apply(_with_gaps(line, sent, real)),
+                endings[twin],
+            )
     return Splice(match.start(), match.end(), "".join(pieces[:-1]))
 
 

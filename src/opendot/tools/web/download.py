@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
+from importlib.metadata import version
 
 import httpx
 
-from opendot import __version__
 from opendot.errors import OpendotError, UsageError
 from opendot.tools.tool import Context
 
@@ -16,7 +16,7 @@ SECONDS = 60.0
 MOST_REDIRECTS = 10
 
 # Only gzip, once: it expands a thousandfold at most, so a chunk stays small enough to be counted and dropped.
-_HEADERS = {"User-Agent": f"opendot/{__version__}", "Accept-Encoding": "gzip"}
+_HEADERS = {"User-Agent": f"opendot/{version('opendot')}", "Accept-Encoding": "gzip"}
 _CONTENT_ENCODINGS = ("", "identity", "gzip", "deflate")
 
 
