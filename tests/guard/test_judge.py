@@ -63,6 +63,8 @@ def test_an_external_tool_asks_and_can_be_allowed_by_name(scene, fence):
     assert scene(request, fence, allow=["tool:mcp__mail__*"]).verdict == "run"
     assert scene(request, fence, allow=["tool:mcp__mail", "mcp*"]).verdict == "ask"
     assert scene(request, fence, yes=True, allow=["*"], deny=["tool:mcp__*"]).verdict == "deny"
+    assert scene(request, fence, yes=True, deny=["mcp__mail__*"]).verdict == "deny"
+    assert scene(request, fence, allow=["mcp__mail__*"]).verdict == "run"
 
 
 def test_no_tool_reaches_the_host_from_the_sandbox(scene):

@@ -43,7 +43,9 @@ class Rule:
         return self.text == UNFENCED or self._qualified("tool") is not None
 
     def names_tool(self, tool: str) -> bool:
-        pattern = self._qualified("tool")
+        # A server's or an app's tools need no `tool:`, since their names cannot be taken for anything else.
+        connector = self.text.lower().startswith(("mcp__", "composio__"))
+        pattern = self.text if connector else self._qualified("tool")
         return self.text == "*" or (pattern is not None and fnmatchcase(tool.lower(), pattern.lower()))
 
     def names_host(self, host: str, *, subdomains: bool) -> bool:
