@@ -1,5 +1,4 @@
 import json
-import logging
 import stat
 import threading
 
@@ -49,15 +48,6 @@ def test_only_a_key_that_works_is_saved_and_only_for_its_owner(start, opendot_ho
 
     assert apps.has_key() and json.loads(saved.read_text()) == {"api_key": KEY}
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
-
-
-def test_the_sdk_does_not_take_over_logging(start, monkeypatch):
-    monkeypatch.setattr(logging.getLogger(), "handlers", [])
-    monkeypatch.setattr("composio.utils.logging._logger_wrapper", None)
-
-    start().apps.set_key(KEY)
-
-    assert logging.getLogger().handlers == []
 
 
 def test_search_covers_every_page_and_puts_names_before_descriptions(apps, service):

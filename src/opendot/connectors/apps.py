@@ -1,5 +1,6 @@
 """Composio apps: the user's key, the catalogue, and the apps that are connected."""
 
+import logging
 import os
 import threading
 import time
@@ -274,6 +275,12 @@ class Apps:
 
     @staticmethod
     def _new_client(key: str) -> "ComposioApi":
-        from opendot.connectors.composio_api import ComposioApi
+        # As it loads, the SDK calls `logging.basicConfig`, which would send every log to the user's screen.
+        # That does nothing while the root logger has a handler.
+        logging.getLogger().addHandler(placeholder := logging.NullHandler())
+        try:
+            from opendot.connectors.composio_api import ComposioApi
 
-        return ComposioApi(key)
+            return ComposioApi(key)
+        finally:
+            logging.getLogger().removeHandler(placeholder)

@@ -26,16 +26,8 @@ class ComposioApi:
     def __init__(self, key: str) -> None:
         self._key = key
         self._versions: dict[str, str] = {}
-        root = logging.getLogger()
-        # The SDK calls `logging.basicConfig`, which would send every library's log to the user's screen,
-        # but does nothing while there is a handler.
-        placeholder = logging.NullHandler()
-        root.addHandler(placeholder)
-        try:
-            with self._calling():
-                self._sdk = composio.Composio(api_key=key, allow_tracking=False, timeout=_TIMEOUT_SECONDS)
-        finally:
-            root.removeHandler(placeholder)
+        with self._calling():
+            self._sdk = composio.Composio(api_key=key, allow_tracking=False, timeout=_TIMEOUT_SECONDS)
         for name in ("composio", "composio_client"):
             logging.getLogger(name).addHandler(logging.NullHandler())
 
