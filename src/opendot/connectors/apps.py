@@ -126,7 +126,7 @@ class Apps:
         cancel: threading.Event | None = None,
         timeout: float = 300,
     ) -> Status:
-        """Connect an app, and return once its tools are in the registry.
+        """Connect an app and load its tools. The status says so if they could not be loaded.
 
         If it needs a sign-in, `open_url` gets the address for the user's browser, and this waits for
         them. Setting `cancel` raises `Cancelled`. A sign-in that does not finish leaves nothing behind.
