@@ -25,7 +25,7 @@ def usable_python():
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the suite already runs as an ordinary user")
-@pytest.mark.parametrize("suite", ["test_fence.py", "test_shell.py"])
+@pytest.mark.parametrize("suite", ["test_fence.py", "test_shell.py", "test_through_the_workspace.py"])
 def test_the_suite_passes_for_an_ordinary_user(suite):
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
         copy = Path(name)

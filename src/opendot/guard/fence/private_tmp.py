@@ -40,6 +40,8 @@ class PrivateTmp:
         host = set(os.listdir(TMP)) - self._always
         for name in (self._linked | self._mounted) - host:
             self._withdraw(name)
+        # bubblewrap would follow a symlink that a command had put in place of a mount point.
+        self._mounted = {name for name in self._mounted if not (self._scratch / name).is_symlink()}
         if f"{TMP}/" in command:
             for name in host - self._mounted:
                 if _names(command, name) and not (TMP / name).is_symlink() and not self._is_private(name):

@@ -19,7 +19,7 @@ from opendot.workspace.sandbox.engine import find_engine
 from opendot.workspace.sandbox.shell import ContainerShell
 from opendot.workspace.shell.scratch import TemporaryFolder
 
-DEFAULT_IMAGE = "python:3.12-slim"  # Debian, trimme
+DEFAULT_IMAGE = "python:3.12-slim"
 
 
 class Sandbox:

@@ -29,6 +29,9 @@ class ContainerShell(Shell):
         self._image = image
         self._network = network
         self._containers: dict[frozenset[Path], Container] = {}
+        for _, target, _ in self._mounts():
+            if TMP in target.parents:  # An engine would make these as root, out of reach of the clean-up.
+                (self.scratch / target.relative_to(TMP)).mkdir(parents=True, exist_ok=True)
 
     @property
     def holds(self) -> Holds:
@@ -55,9 +58,6 @@ class ContainerShell(Shell):
             if known is not None:
                 self._containers.pop(inside).close()
             mounts = {mount.target: mount for mount in self._mounts()}
-            for target in mounts:
-                if TMP in target.parents:  # An engine would make these as root, out of reach of the clean-up.
-                    (self.scratch / target.relative_to(TMP)).mkdir(parents=True, exist_ok=True)
             for path in inside:
                 for target in (path, self._as_seen(path)):
                     mounts[target] = Mount(path, target, writable=False)
