@@ -61,7 +61,7 @@ def _show_row(record: "Record", width: int) -> None:
         mark = terminal.paint("·", "dim")
     else:
         mark = terminal.paint("↺", "green") if record.reversible else terminal.paint("✗", "red")
-    tags = [record.state] if record.state != "applied" else []
+    tags: list[str] = [record.state] if record.state != "applied" else []
     tags += ["cut off"] if record.interrupted else [f"exit {record.status}"] if record.status else []
     head, tail = (
         f"{label(record.id) if record.id else ' ' * 6}  {_when(record.time)}",

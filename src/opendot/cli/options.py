@@ -108,7 +108,8 @@ class Model(Group):
 
 def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     """The command as typer should see it, with each group spread into its options."""
-    own, shared, groups = [], [], {}
+    own, groups = [], {}
+    shared: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
         kind = parameter.annotation
         if isinstance(kind, type) and issubclass(kind, Group):

@@ -95,7 +95,9 @@ class Plan:
         if after.why in _REBUILDABLE and state.kind is Kind.FOLDER:
             self.whole.add(path)
             return before
-        if self.same(path, state, after) or (after.kind is Kind.UNCAPTURED and state.looks_like(after)):
+        if self.same(path, state, after) or (
+            Kind.UNCAPTURED in (state.kind, after.kind) and state.looks_like(after)
+        ):
             return before
         if self.same(path, state, before):
             return state

@@ -15,7 +15,7 @@ from opendot.history.disk import Disk
 from opendot.history.effects import classify, follow_moved_folders, losses
 from opendot.history.ledger import Ledger
 from opendot.history.plan import DEFAULT_MODE
-from opendot.history.records import Entry, Record, count
+from opendot.history.records import Entry, Record, count, some
 from opendot.history.restore import Journal
 from opendot.history.snapshot import Snapshot
 from opendot.history.states import Change, Kind, State, Why, ancestors, uncaptured
@@ -115,6 +115,18 @@ class Recorder:
             snapshot.save()
             position = self.ledger.append(entry, changes)
         return self.ledger.at(position)
+
+    def newly_left_out(self) -> str | None:
+        """A notice that names, just once, what could not be captured."""
+        left_out = self.tracker.index.uncaptured(Why.NO_ROOM, Why.UNREADABLE)
+        if not left_out:
+            return None
+        new = left_out.keys() - set(self.database.fact("named", list[str]) or ())
+        if not new:
+            return None
+        self.database.set_fact("named", list(left_out))
+        names = some([f"{path} ({why.words})" for path in sorted(new) if (why := left_out[path].why)])
+        return f"Not captured, so undo cannot restore: {names}. `opendot status` lists what is left out."
 
     def observe(self, paths: Collection[str]) -> dict[str, State]:
         """Stores these paths as they are, wherever they lie, unless a rule skips them."""

@@ -95,7 +95,7 @@ def _revert_repository(
             plan.revert(path, chains[path], _ON_EDIT.get(part.role, OnEdit.CONFLICT))
     if not (goes or comes_back or any(part.role in (*_HISTORY, Role.OBJECT) for part in parts.values())):
         return
-    others = {path: part for path in then if path not in parts and (part := git.part_of(path))}
+    others = {path: found for path in then if path not in parts and (found := git.part_of(path))}
     if not goes:
         # Objects only ever come back, also those that a later `git gc` removed: the old refs may need them.
         objects = {path: chains[path][0].before for path, part in parts.items() if part.role is Role.OBJECT}

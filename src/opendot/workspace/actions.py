@@ -20,6 +20,7 @@ from opendot.history.undoing import restore
 from opendot.workspace.caller import Caller
 
 if TYPE_CHECKING:
+    from opendot.guard.planting import Reached
     from opendot.workspace.gate import Gate
     from opendot.workspace.holding import Held
 
@@ -65,7 +66,7 @@ class Actions:
     ) -> None:
         self._root, self._store, self._gate, self._busy, self._mask = root, store, gate, busy, mask
         self._background: _Background | None = None
-        self._reached: tuple[str, ...] = ()
+        self._reached: Reached | None = None
 
     def name(self, path: Path) -> str:
         """A real path, as history names it."""
@@ -116,6 +117,8 @@ class Actions:
                 with self._store.explaining("The action did not run."):
                     wanted = () if files_only or verdict.no_snapshot else names
                     self.catch_up(recorder, wanted, waiter, only=names if files_only else None)
+                    if not files_only and (news := recorder.newly_left_out()):
+                        caller.on_notice(news)
                 # The snapshot may have found something that it cannot capture. Nobody is asked under the lock.
                 if request and (found := self._gate().ground(request)) != ground:
                     ground = found
@@ -211,7 +214,7 @@ class Actions:
 
     def _conclude(self, recorder: Recorder, record: Record, caller: Caller, *, guarded: bool) -> list["Held"]:
         held = None
-        if guarded and record.changes:
+        if guarded and record.changes and self._reached:
             from opendot.workspace.holding import find_planted, hold_back
 
             held = find_planted(recorder, record, self._reached)

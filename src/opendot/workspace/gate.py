@@ -41,9 +41,9 @@ class Gate:
         return path.is_relative_to(root) and self._scope.skips(str(path.relative_to(root)), path.is_dir())
 
     def ground(self, request: Request) -> Ground:
-        if isinstance(request, ReadPath):
-            return self._bare_ground
         fence = self._shell.holds if isinstance(request, RunCommand) or self._sandboxed else None
+        if isinstance(request, ReadPath):
+            return replace(self._bare_ground, fence=fence) if fence else self._bare_ground
         if not has_history(self._store.folder):
             return replace(self._bare_ground, fence=fence, too_big=self._store.too_big)
         with self._store.reading() as reader:

@@ -1,9 +1,8 @@
 """Holding back the part of an action that would later run, or grant rights, outside the fence."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
-from opendot.guard.planting import planted, watched
+from opendot.guard.planting import Reached, planted, watched
 from opendot.history.contents import Contents
 from opendot.history.lines import LARGEST_TEXT
 from opendot.history.recorder import Recorder
@@ -20,7 +19,7 @@ class Held:
     """By path."""
 
 
-def find_planted(recorder: Recorder, record: Record, also: Collection[str]) -> Held | None:
+def find_planted(recorder: Recorder, record: Record, also: Reached) -> Held | None:
     suspects = [change for change in record.changes if watched(change.path, also)]
     if not suspects or record.id is None:
         return None

@@ -156,6 +156,8 @@ class Workspace(Timeline):
     ) -> Verdict:
         """The verdict that this command would get from the model. Runs nothing."""
         request = RunCommand(command, cwd or self.root, unfenced, caller.by_model if caller else True)
+        if self.scope.skip:  # only a snapshot finds the folders that the rules leave out
+            self.store.first_snapshot(Waiter())
         return self.gate.verdict(request, caller or Caller())
 
     def run(
@@ -211,9 +213,11 @@ class Workspace(Timeline):
 
     def _read_only(self, admitted: Admitted, caller: Caller) -> Sequence[Path]:
         ground = admitted.ground
-        if not (ground and ground.fence and ground.fence.read_only) or admitted.verdict.leaves_fence:
+        if not (ground and ground.fence) or admitted.verdict.leaves_fence:
             return ()
-        return [self.root] if self.gate.planning(caller) else ground.uncaptured
+        if self.gate.planning(caller):
+            return [self.root]
+        return ground.uncaptured if ground.fence.read_only else ()
 
     def resolve(self, path: StrPath) -> Path:
         """The real path that a file tool means. Gives no verdict."""
