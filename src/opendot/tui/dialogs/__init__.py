@@ -1,0 +1,1 @@
+"""What opens over the chat to show or ask something."""

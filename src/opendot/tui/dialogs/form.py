@@ -1,0 +1,94 @@
+"""A few fields to fill in."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Checkbox, Input, Static
+
+from opendot.errors import OpendotError
+from opendot.tui.dialogs.dialog import Dialog
+from opendot.tui.text import BLANK, MUTED, styled
+
+Values = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A `switch` has the value "on" or ""."""
+
+    name: str
+    label: str
+    kind: Literal["text", "secret", "switch"] = "text"
+    value: str = ""
+    example: str = ""
+
+
+class Form(Dialog[Values]):
+    """It stays open, with all that was typed, for as long as `accept` raises `OpendotError`."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "submit", priority=True),
+        Binding("down", "app.focus_next", priority=True),
+        Binding("up", "app.focus_previous", priority=True),
+    ]
+
+    def __init__(
+        self,
+        heading: str,
+        fields: Sequence[Field],
+        *,
+        intro: Content = BLANK,
+        accept: Callable[[Values], Awaitable[object]] | None = None,
+    ) -> None:
+        moving = [("tab", "next field")] * (len(fields) > 1)
+        ticking = [("space", "tick")] * any(field.kind == "switch" for field in fields)
+        super().__init__(heading, ("enter", "done"), *moving, *ticking, ("esc", "back"))
+        self._fields, self._intro, self._accept = fields, intro, accept
+        self._problem = Static(id="problem")
+        self._problem.display = self._checking = False
+
+    def parts(self) -> Iterable[Widget]:
+        rows: list[Widget] = [Static(self._intro)] if self._intro else []
+        for field in self._fields:
+            if field.kind == "switch":
+                rows.append(Checkbox(Content(field.label), bool(field.value), id=field.name, compact=True))
+            else:
+                rows.append(Static(styled(field.label, MUTED), classes="label" if rows else ""))
+                rows.append(
+                    Input(
+                        field.value,
+                        field.example,
+                        password=field.kind == "secret",
+                        id=field.name,
+                        compact=True,
+                    )
+                )
+        return VerticalScroll(*rows, id="fields", can_focus=False), self._problem
+
+    def action_submit(self) -> None:
+        # Behind the keys that are still on their way to the field.
+        if not self._checking:
+            self._checking = True
+            (self.focused or self).call_later(self.run_worker, self._submit())
+
+    async def _submit(self) -> None:
+        values = {field.id or "": field.value.strip() for field in self.query(Input)}
+        values |= {switch.id or "": "on" * switch.value for switch in self.query(Checkbox)}
+        try:
+            if self._accept:
+                self._say(styled("Checking…", MUTED))
+                await self._accept(values)
+            self.close(values)
+        except OpendotError as error:
+            self._say(styled(str(error)))
+        finally:
+            self._checking = False
+
+    def _say(self, text: Content) -> None:
+        self._problem.update(text)
+        self._problem.display = True

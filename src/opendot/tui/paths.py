@@ -1,0 +1,67 @@
+"""Finding the path that the user has begun to type after `@`."""
+
+import heapq
+import os
+import threading
+import time
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+_MOST_KNOWN = 200_000
+_MOST_FOUND = 50
+_FRESH_SECONDS = 10
+_PATIENCE = 0.5
+
+
+class Paths:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._known: list[str] = []
+        self._listed = -float("inf")
+        self._listing: threading.Thread | None = None
+
+    def matching(self, typed: str) -> list[str]:
+        """What the typed folder holds, then files anywhere whose path has the text. Folders end in `/`.
+
+        It blocks, but never for the whole of a large tree.
+        """
+        found = self._in_folder(typed)
+        if typed and not typed.startswith(("/", "~", "../")):
+            word = typed.lower()
+            anywhere = (path for path in self._files() if word in path.lower())
+            found += heapq.nsmallest(
+                _MOST_FOUND, anywhere, lambda path: (word not in os.path.basename(path).lower(), len(path))
+            )
+        return sorted(dict.fromkeys(found), key=lambda path: path != typed)[:_MOST_FOUND]
+
+    def _in_folder(self, typed: str) -> list[str]:
+        folder, slash, start = typed.rpartition("/")
+        with (
+            suppress(OSError, ValueError),
+            os.scandir(self._root / os.path.expanduser(folder + slash)) as entries,
+        ):
+            return sorted(
+                folder + slash + entry.name + "/" * entry.is_dir()
+                for entry in entries
+                if entry.name.lower().startswith(start.lower()) and (start or entry.name[0] != ".")
+            )
+        return []
+
+    def _files(self) -> list[str]:
+        if time.monotonic() - self._listed > _FRESH_SECONDS:
+            self._listed = float("inf")
+            self._listing = threading.Thread(target=self._list, daemon=True)
+            self._listing.start()
+        if self._listing:
+            self._listing.join(_PATIENCE)
+        return self._known
+
+    def _list(self) -> None:
+        from opendot.tools.search.tree import Tree
+
+        tree = Tree(self._root, self._root, threading.Event())
+        try:
+            self._known = [path.removeprefix(tree.prefix) for path in islice(tree.files(()), _MOST_KNOWN)]
+        finally:
+            self._listed = time.monotonic()
