@@ -95,6 +95,12 @@ def test_a_new_formula_follows_a_spreadsheets_rules_where_the_engines_differ(for
     assert values(edit_cell(before, "D1", Exact(formula=formula))[0]).get("D1") == expected
 
 
+def test_a_grand_total_skips_the_subtotals_that_the_edit_did_not_reach():
+    totals = {"A2": ("=SUBTOTAL(9,A1)", 1), "A4": ("=SUBTOTAL(9,A3)", 2), "A5": ("=SUBTOTAL(9,A1:A4)", 3)}
+    after, _ = edit_cell(as_excel_saves(filled({"A1": 1, "A3": 2, **totals})), "A1", 10)
+    assert values(after) == {"A1": 10, "A2": 10, "A3": 2, "A4": 2, "A5": 12}
+
+
 def test_a_subtotal_is_not_guessed_while_rows_are_hidden():
     def fill(book, sheet):
         sheet.write_column("A1", [1, 2, 3])

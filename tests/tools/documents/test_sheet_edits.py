@@ -235,6 +235,11 @@ def test_rows_extend_a_table_and_fill_its_calculated_column():
     assert values(after, "Summary") == {"A1": 14, "B1": 3}
 
 
+def test_a_formula_over_a_table_column_sees_a_row_that_leaves_it_empty():
+    calculated = as_excel_saves(edit_cell(table_workbook(), "C3", 1)[0])
+    assert values(append_rows(calculated, [["c"]])[0], "Summary")["B1"] == 3
+
+
 def test_a_new_heading_renames_the_tables_column():
     after, _ = edit_cell(table_workbook(), "B2", "R&D")
     assert b'name="R&amp;D"' in parts(after)["xl/tables/table1.xml"]

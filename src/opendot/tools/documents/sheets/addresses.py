@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from opendot.errors import OpendotError
@@ -42,6 +42,7 @@ class Area(NamedTuple):
         return Area(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
 
+@lru_cache(maxsize=1024)
 def area_of(text: str) -> Area | None:
     """`B2`, `A1:C9`, `A:C` or `2:5`. None for anything else, and for what lies outside a sheet."""
     first, colon, last = text.partition(":")

@@ -105,6 +105,8 @@ class _Edit:
             raise OpendotError("The rows go past XFD1048576, where a sheet ends. Nothing was changed.")
         if table and area.bottom > table.area.bottom:
             tables.extend(self.book, table, area.bottom)
+            # Even its empty new cells change what formulas over the table give.
+            self.edited.update(table.area._replace(top=table.area.bottom + 1, bottom=area.bottom).places())
 
         # New rows look like the last one, unless that is the heading.
         is_data = last >= table.area.top + table.header_rows if table else bool(earlier)

@@ -20,7 +20,7 @@ from opendot.tools.documents.sheets.formulas import Formula, awaits_value, depen
 from opendot.tools.documents.sheets.references import resolve
 
 _VOLATILE = {"NOW", "TODAY", "RAND", "RANDBETWEEN", "RANDARRAY"}
-_SKIPS_HIDDEN_ROWS = {"SUBTOTAL", "AGGREGATE"}
+_SUBTOTALS = {"SUBTOTAL", "AGGREGATE"}
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ def recalculate(
     written, cells = set(edited), list(edited)
     while True:
         reached = dependents(formulas, first, cells)
-        if any("ANCHORARRAY" in formula.reads.functions for formula in reached):
-            reached = dependents(formulas, reached | {formula for formula in formulas if formula.spills})
+        while needed := _needed_as_formulas(formulas, reached):
+            reached = dependents(formulas, reached | needed)
         stale = [formula for formula in formulas if formula in reached]
         reasons = {formula: reason for formula in stale if (reason := _obstacle(book, formula))}
         outcomes = engine.calculate(book, {f: f.reads.text for f in stale if f not in reasons})
@@ -77,6 +77,25 @@ def recalculate(
         reasons.setdefault(formula, "it depends on a formula that has no value")
         outcomes.pop(formula, None)
     return _save(book, stale, outcomes, reasons)
+
+
+def _needed_as_formulas(formulas: list[Formula], reached: set[Formula]) -> set[Formula]:
+    """Those whose saved value will not do: a subtotal skips other subtotals, and `B1#` needs B1's extent."""
+    totalled: dict[Sheet, Area] = {}
+    for formula in filter(_is_subtotal, reached):
+        for sheet, area in formula.reads.areas:
+            totalled[sheet] = area.joined(totalled.get(sheet, area))
+    extents = any("ANCHORARRAY" in formula.reads.functions for formula in reached)
+    return {
+        each
+        for each in formulas
+        if (extents and each.spills)
+        or (each.sheet in totalled and _is_subtotal(each) and totalled[each.sheet].holds(*each.area.corner))
+    } - reached
+
+
+def _is_subtotal(formula: Formula) -> bool:
+    return not _SUBTOTALS.isdisjoint(formula.reads.functions)
 
 
 def _is_new(formula: Formula, written: set[tuple[Sheet, Place]]) -> bool:
@@ -107,7 +126,7 @@ def _obstacle(book: Book, formula: Formula) -> str | None:
         return "opendot cannot calculate LOOKUP among errors"
     if formula.saved is None and "ca" in formula.attributes:
         return "it was left for a spreadsheet program by an earlier edit"
-    if not _SKIPS_HIDDEN_ROWS.isdisjoint(reads.functions):
+    if _is_subtotal(formula):
         for sheet, area in reads.areas:
             hidden = book.grid(sheet).hidden_rows
             if bisect_left(hidden, area.top) != bisect_left(hidden, area.bottom + 1):
@@ -122,6 +141,8 @@ def _disputed(before: Callable[[], Book], formulas: list[Formula]) -> list[Formu
     old = before()
     texts = {
         each: resolve(old, old.by_name[each.sheet.name.casefold()], *each.area.corner, each.text).text
+        if old.tables  # one may have grown
+        else each.reads.text
         for each in formulas
     }
     outcomes = engine.calculate(old, texts)
