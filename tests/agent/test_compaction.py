@@ -77,6 +77,14 @@ async def test_a_failed_summary_leaves_the_context_as_it_was(summary, server, ma
     assert not agent.running
 
 
+async def test_steering_is_not_swallowed_by_a_compaction(server, make):
+    agent, taken = make(), []
+    server.summary = lambda _: taken.append(agent.steer("wait")) or "Short."
+    await agent.run("hello")
+    await agent.compact()
+    assert taken == [False]
+
+
 async def test_compacting_by_hand_takes_a_focus_and_keeps_plan_mode_known(server, make):
     agent = make(plan=True)
     await agent.run("words " * 2000)

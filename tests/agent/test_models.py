@@ -68,7 +68,8 @@ async def test_switching_provider_sends_neither_key_to_the_others_server(server,
         for model in ("anthropic/claude-haiku-4-5", "openai/second"):
             agent.set_model(model)
             await agent.run("hi")
-    assert [request.headers["x-api-key"] for request in other.requests] == ["anthropic-key"]
+        await agent.sibling(model="anthropic/claude-haiku-4-5").run("hi")
+    assert [request.headers["x-api-key"] for request in other.requests] == ["anthropic-key"] * 2
     assert [request.headers["authorization"] for request in server.requests] == ["Bearer local-key"]
 
 

@@ -43,7 +43,10 @@ async def test_spans_are_sent_only_to_an_endpoint_that_the_user_set(server, make
         telemetry.tracing().shutdown()
         collector.shutdown()
 
-    batches = [ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0] for body in bodies]
+    resources = [
+        part for body in bodies for part in ExportTraceServiceRequest.FromString(body).resource_spans
+    ]
+    batches = [batch for resource in resources for batch in resource.scope_spans]
     spans = {span.span_id: span for batch in batches for span in batch.spans}
     parents = [(s.name, spans[s.parent_span_id].name) for s in spans.values() if s.parent_span_id]
     assert sorted(parents) == [

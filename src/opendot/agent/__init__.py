@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opendot.agent.agent import Agent, run_agent
+    from opendot.agent.agent import Agent
+    from opendot.agent.oneshot import run_agent
     from opendot.agent.turn import Approval
     from opendot.workspace.caller import Answer
 
@@ -12,7 +13,7 @@ __all__ = ["Agent", "Answer", "Approval", "run_agent"]
 
 _MODULES = {
     "Agent": "opendot.agent.agent",
-    "run_agent": "opendot.agent.agent",
+    "run_agent": "opendot.agent.oneshot",
     "Approval": "opendot.agent.turn",
     "Answer": "opendot.workspace.caller",
 }

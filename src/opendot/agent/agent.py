@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -17,6 +17,7 @@ from opendot.agent.kit import Hooks, Kit
 from opendot.agent.loop import Loop, overhead
 from opendot.agent.messages import note
 from opendot.agent.model import Model, ModelInfo
+from opendot.agent.options import Tools, adjusted, as_tools, model_was_flagged
 from opendot.agent.outcome import play
 from opendot.agent.prompt import system_prompt
 from opendot.agent.threads import background, in_thread, iterate
@@ -33,24 +34,6 @@ from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 
 T = TypeVar("T")
-Tools = Iterable[Tool | Callable[..., Any]]
-
-# The settings that can differ between agents on one workspace. Rules and the fence are the workspace's.
-_OWN_SETTINGS = frozenset(
-    [
-        "model",
-        "api_base",
-        "api_key",
-        "temperature",
-        "reasoning_effort",
-        "max_usd",
-        "max_tokens",
-        "max_steps",
-        "plan",
-        "persona",
-        "instructions",
-    ]
-)
 
 
 class Agent(Conversation):
@@ -85,24 +68,25 @@ class Agent(Conversation):
         if isinstance(model, str):
             flags["model"] = model
         settings = settings or (workspace.settings if workspace else None)
-        self.settings = settings = _adjusted(settings, flags) if settings else load(cwd, **flags)
+        self.settings = settings = adjusted(settings, flags) if settings else load(cwd, **flags)
         super().__init__(settings, session, todos, save=save)
         telemetry.start_log(settings)
         self.approve = approve
         """Asked about whatever cannot be undone. With None, such actions are declined."""
-        self._plan = settings.plan
+        self._plan = settings.plan or bool(workspace and workspace.settings.plan)
         self._budget = Budget(settings)
         self._choice = ModelChoice(settings, None if isinstance(model, str) else model)
-        self._tools = _as_tools(tools)
+        self._tools = as_tools(tools)
         self._hooks = list(hooks.items() if isinstance(hooks, dict) else hooks)
         self._owns_kit, self._owns_workspace = kit is None, workspace is None
         self._kit = kit or Kit(settings, self._hooks, mcp_servers, remember=save)
         self.registry, self.connectors = self._kit.registry, self._kit.connectors
         self.skills, self.personas = self._kit.skills, self._kit.personas
         self.persona = personas.choose(self.personas, settings.persona) if settings.persona else None
-        if self.persona and self.persona.model and model is None and not _model_was_flagged(settings):
+        if self.persona and self.persona.model and model is None and not model_was_flagged(settings):
             self._choice.switch(self.persona.model)
-        self.workspace = workspace or Workspace(settings.root, settings)
+        # Plan mode travels with each call, so that it can be switched off.
+        self.workspace = workspace or Workspace(settings.root, replace(settings, plan=False))
         self._loop: Loop | None = None
         self._work: asyncio.Future[Any] | None = None
         self._prepared = False
@@ -133,6 +117,8 @@ class Agent(Conversation):
         It has a budget and todos of its own. Close it before this one. `flags` override any argument.
         """
         mcp_servers = tuple(mcp_servers)
+        # Switched to afterwards, so that this agent's server and key do not follow it to another provider.
+        model = None if flags.keys() & {"api_base", "api_key"} else flags.pop("model", None)
         self.prepare()
         settings = replace(self.settings, plan=self.plan, persona=self.persona.name if self.persona else None)
         shared: dict[str, Any] = {"tools": self._tools, "approve": self.approve, "save": self._save}
@@ -145,8 +131,8 @@ class Agent(Conversation):
             mcp_servers=mcp_servers,
             **{**shared, "hooks": self._hooks, **flags, "preload": False},
         )
-        if not flags.keys() & {"model", "persona"}:
-            other._choice.switch(self._choice.chosen)
+        if model or not (flags.get("model") or (flags.get("persona") and other._choice.chosen)):
+            other.set_model(model or self._choice.chosen)
         return other
 
     def close(self) -> None:
@@ -181,7 +167,7 @@ class Agent(Conversation):
         """
         if not (text.strip() or context.strip() or attachments):
             raise UsageError("The message is empty.")
-        extra = _as_tools(tools)
+        extra = as_tools(tools)
 
         async def converse() -> None:
             loop = await self._new_loop(turn, extra)
@@ -237,7 +223,7 @@ class Agent(Conversation):
         if not self.session.state.messages:
             raise OpendotError("There is nothing to compact yet.")
         turn = self._new_turn()
-        turn.budget.steps = 0
+        turn.budget.steps, turn.steerable = 0, False
 
         async def summarise() -> Compacted:
             return await (await self._new_loop(turn, ())).compact(focus)
@@ -257,8 +243,11 @@ class Agent(Conversation):
         """Waits until the model is ready, without calling it. Raises `NoModel` if there is none or no key."""
         return (await self._choice.get()).info
 
-    def set_model(self, model: Model | str) -> None:
-        """From the next turn on. `api_base` and `api_key` go only to models of the provider they were for."""
+    def set_model(self, model: Model | str | None) -> None:
+        """From the next turn on; None is the configured one.
+
+        `api_base` and `api_key` go only to models of the provider that they were given for.
+        """
         self._choice.switch(model)
 
     def set_key(self, variable: str, value: str) -> None:
@@ -282,6 +271,8 @@ class Agent(Conversation):
 
     @plan.setter
     def plan(self, on: bool) -> None:
+        if not on and self.workspace.settings.plan:
+            raise UsageError("This workspace was opened in plan mode.", "Start again without --plan.")
         self._plan = on
         if turn := self._turn:
             turn.plan = on
@@ -361,38 +352,3 @@ class Agent(Conversation):
                 memory.recall(self.settings) if self._save else "",
             )
         return self._system
-
-
-def run_agent(prompt: str, **options: Any) -> str:
-    """Runs one turn and returns the answer. It takes `Agent`'s arguments, and saves no session or memory.
-
-    A failure or a limit raises `OpendotError`. What the turn changed can be undone as usual.
-    """
-    with Agent(**{"save": False, **options}) as agent:
-        *_, outcome = (event for event in agent.send_sync(prompt) if isinstance(event, TurnFinished))
-    if outcome.stop_reason != "done":
-        error = OpendotError(outcome.message, outcome.hint)
-        error.exit_code = outcome.exit_code
-        raise error
-    return outcome.response
-
-
-def _as_tools(tools: Tools) -> tuple[Tool, ...]:
-    return tuple(replace(given if isinstance(given, Tool) else tool(given), core=True) for given in tools)
-
-
-def _adjusted(settings: Settings, flags: Mapping[str, Any]) -> Settings:
-    if foreign := sorted(flags.keys() - _OWN_SETTINGS):
-        raise UsageError(
-            f"{', '.join(foreign)} cannot be set on an agent that is given its workspace or settings.",
-            "Pass it to opendot.settings.load() for the workspace.",
-        )
-    given = {name: value for name, value in flags.items() if value is not None}
-    if "instructions" in given:
-        given["instructions"] = f"{settings.instructions}\n\n{given['instructions']}"
-    return replace(settings, **given)
-
-
-def _model_was_flagged(settings: Settings) -> bool:
-    """A persona's model beats the configured one, but not one that was asked for outright."""
-    return settings.model not in (None, load(settings.root, trust=settings.trusted, lenient=True).model)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from opendot.agent.calling import call_model
 from opendot.agent.events import Compacted, Compacting, Event
-from opendot.agent.journal import Began, Summarised
+from opendot.agent.journal import Began, Ended, Summarised
 from opendot.agent.messages import (
     BYTES_PER_TOKEN,
     AssistantMessage,
@@ -59,7 +59,8 @@ async def compact(
     summary = await _summarise(turn, model, "\n\n".join(map(_as_text, older)), room // 2, focus)
 
     parts = ["The conversation so far was summarised:", clip(summary, room // 8)]
-    request = next((entry.text for entry in reversed(session.entries()) if isinstance(entry, Began)), "")
+    latest = next((entry for entry in reversed(session.entries()) if isinstance(entry, Began | Ended)), None)
+    request = latest.text if isinstance(latest, Began) else ""
     if request and not any(_is_prompt(message) for message in messages[len(older) :]):
         parts += ["The user's latest request was:", clip(request, room // 10)]
     if session.state.todos:

@@ -1,8 +1,10 @@
 """A `Model` for every provider, through LiteLLM."""
 
+import gc
 import logging
 import os
 import re
+import threading
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
@@ -46,10 +48,18 @@ _NO_VISION = re.compile(r"image|multi-?modal|vision", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota")
 _JSON_MESSAGE = re.compile(r'"(?:message|error)":\s*"((?:[^"\\]|\\.)*)"')
 _WRAPPING = re.compile(r"^((litellm\.)?\w+(Error|Exception|Timeout)\s*[:-]\s*)+")
+_loading = threading.Lock()
 
 
 def _load_litellm() -> Any:
-    litellm = llm.load()
+    # LiteLLM holds off the collector during its import only when the process has a single thread.
+    with _loading:
+        thresholds = gc.get_threshold()
+        gc.set_threshold(1_000_000, *thresholds[1:])
+        try:
+            litellm = llm.load()
+        finally:
+            gc.set_threshold(*thresholds)
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # it logs to stderr what it also raises
     return litellm
 

@@ -55,6 +55,7 @@ class Turn:
         self.workspace, self.registry, self.session, self.budget = workspace, registry, session, budget
         self.number = session.last_turn
         self.plan = False
+        self.steerable = True
         self.response = ""
         self.usage = Usage()
         self.actions: list[Action] = []
@@ -100,9 +101,9 @@ class Turn:
 
     def steer(self, steering: Steering) -> bool:
         with self._lock:
-            if not self._over:
+            if taken := self.steerable and not self._over:
                 self._steering.append(steering)
-            return not self._over
+            return taken
 
     @property
     def steered(self) -> bool:

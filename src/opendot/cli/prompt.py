@@ -1,6 +1,7 @@
 """`opendot -p`: one turn, with nobody to ask."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -50,6 +51,7 @@ def run_prompt(
     report.summarise(outcome, settings.root, priced=all(call.priced for call in agent.trace[-1:]))
     if output != "text":
         terminal.write(outcome.to_json())
+    gc.freeze()  # or the exit spends most of a second collecting LiteLLM's objects
     return outcome.exit_code
 
 
@@ -135,6 +137,6 @@ class _Run:
             terminal.write(event.to_json())
             sys.stdout.flush()
         if line := report.activity(event):
-            if sys.stdout.isatty():
+            if os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno()):
                 self._answer.end_line()
             terminal.err(*line)
