@@ -62,8 +62,7 @@ _NAMED_BY = (
 
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:(?:API|ACCESS|SECRET|PRIVATE)_?KEY(?:_ID)?|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE"
-    r"|CREDENTIALS|PAT)(?:_\d+)?$|^PGPASSWORD$|^AWS_BEARER_TOKEN_|^OTEL_\w+_HEADERS$",
-    re.IGNORECASE,
+    r"|CREDENTIALS|PAT)(?:_\d+)?$|^PGPASSWORD$|^AWS_BEARER_TOKEN_|^OTEL_\w+_HEADERS$"
 )
 
 
@@ -83,7 +82,7 @@ def hidden_paths(opendot_home: Path) -> tuple[Path, ...]:
 def is_secret(name: str) -> bool:
     """Whether an environment variable of this name holds a credential."""
     # Git's numbered settings come in pairs, and it refuses to start when one half is missing.
-    return bool(_SECRET_NAME.search(name)) and not name.startswith("GIT_CONFIG_KEY_")
+    return bool(_SECRET_NAME.search(name.upper())) and not name.startswith("GIT_CONFIG_KEY_")
 
 
 def secret_values(environ: Mapping[str, str], keys: Mapping[str, str]) -> tuple[str, ...]:

@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 import subprocess
 import tarfile
 import tempfile
@@ -12,11 +14,18 @@ IMAGE = "localhost/opendot-test"
 ENGINE = """
 [engine]
 runtime = "runc"
+pull_policy = "never"
 events_logger = "none"
 cgroup_manager = "cgroupfs"
 [containers]
 netns = "host"
 default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+"""
+# Should the image be missing, podman must fail and not go looking for it.
+REGISTRIES = """
+[[registry]]
+location = "localhost"
+blocked = true
 """
 
 
@@ -28,12 +37,16 @@ def podman_settings():
     with tempfile.TemporaryDirectory(dir="/tmp") as name, pytest.MonkeyPatch.context() as patch:
         folder = Path(name)
         (folder / "engine").write_text(ENGINE)
+        (folder / "registries").write_text(REGISTRIES)
         (folder / "storage").write_text(
             f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n'
+            f'rootless_storage_path = "{folder}/graph"\n'
         )
         variables = {
             "CONTAINERS_CONF": f"{folder}/engine",
             "CONTAINERS_STORAGE_CONF": f"{folder}/storage",
+            "CONTAINERS_REGISTRIES_CONF": f"{folder}/registries",
+            "XDG_RUNTIME_DIR": name,
             "DOCKER_HOST": f"unix://{folder}/no-docker",
         }
         for variable, value in variables.items():
@@ -49,6 +62,8 @@ def podman_settings():
         subprocess.run(["podman", "import", folder / "image.tar", IMAGE], check=True, capture_output=True)
         patch.undo()
         yield variables
+        for file in folder.glob("libpod/tmp/pause.pid"):  # Rootless podman leaves a process of its own.
+            os.kill(int(file.read_text()), signal.SIGTERM)
 
 
 @pytest.fixture

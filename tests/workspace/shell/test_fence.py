@@ -285,6 +285,18 @@ def test_a_back_end_that_confines_nothing_is_found_out(project, make_shell, monk
     assert not (project / "ran").exists()
 
 
+def test_a_fence_that_is_prepared_in_the_background_is_used_or_reports_its_fault_later(project):
+    for choice in ("auto", "no-such-fence"):
+        shell = bare_shell(project, choice)
+        shell.prepare()
+        if choice == "auto":
+            assert shell.run("touch ../outside", fenced=True, cwd=project).hit_fence
+        else:
+            with pytest.raises(OpendotError, match="no such back end"):
+                shell.run("true", fenced=True, cwd=project)
+        shell.close()
+
+
 @linux
 def test_a_broken_bubblewrap_gives_way_to_landlock_and_says_why(make_shell, outside, monkeypatch):
     (outside / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces for you' >&2; exit 1")

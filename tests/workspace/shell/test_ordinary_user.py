@@ -30,8 +30,7 @@ def test_the_suite_passes_for_an_ordinary_user(suite):
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
         copy = Path(name)
         shutil.copytree(Path(opendot.__file__).parent, copy / "src/opendot")
-        shutil.copytree(Path(__file__).parent, copy / "tests/workspace/shell")
-        shutil.copy(TESTS / "conftest.py", copy / "tests")
+        shutil.copytree(TESTS, copy / "tests")
         for path in (copy, *copy.rglob("*")):
             os.chown(path, USER["user"], USER["group"])
         done = subprocess.run(

@@ -2,16 +2,15 @@
 
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
 class Unavailable(Exception):
     """A back end cannot be used here. The message says why."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Description:
+class Description(NamedTuple):
     """Commands write to `root` and `scratch` alone, read all but `hidden`, and reach no socket of the host.
 
     Every path exists and has its symlinks resolved.
@@ -26,8 +25,7 @@ class Description:
     """Entries of the host's /tmp to show as they are, where /tmp is private."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limits:
+class Limits(NamedTuple):
     """What a Linux keeper does to itself before it starts any command."""
 
     writable: tuple[str, ...]
@@ -37,8 +35,7 @@ class Limits:
     """The network is a private one, so IP sockets are allowed."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Launch:
+class Launch(NamedTuple):
     """How to start a keeper. One that was started from an equal launch can be used again."""
 
     wrapper: tuple[str, ...] = ()

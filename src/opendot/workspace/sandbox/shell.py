@@ -38,6 +38,9 @@ class ContainerShell(Shell):
         name, online = self._engine.name, self._network
         return Holds(name, metadata=True, read_only=True, private=True, sealed=True, online=online)
 
+    def prepare(self) -> None:
+        """There is no fence to put up, and the container is started with the sandbox."""
+
     def locate(self, path: Path) -> Path:
         plain = Path(os.path.normpath(path))
         for mount in sorted(self._mounts(), key=lambda mount: -len(mount.target.parts)):

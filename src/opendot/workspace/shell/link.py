@@ -78,7 +78,7 @@ class Keeper:
     def enter(self, targets: Mapping[str, str | int]) -> list[str]:
         """Has it enter the fence and try `targets`. Returns the attempts that succeeded."""
         limits = self.launch.limits
-        answer = self._ask(limits and vars(limits), NEWEST_LANDLOCK, targets)
+        answer = self._ask(limits and limits._asdict(), NEWEST_LANDLOCK, targets)
         if answer is None:
             os.set_blocking(self._errors, False)
             said = ["it stopped without a word"]

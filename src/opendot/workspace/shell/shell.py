@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,6 +57,7 @@ class Shell:
         self._lock = threading.RLock()
         self._folder: TemporaryFolder | None = None
         self._fence: Fence | None = None
+        self._preparing = False
         self._jobs: dict[int, Job] = {}
 
     @property
@@ -80,6 +82,17 @@ class Shell:
     @property
     def jobs(self) -> Mapping[int, Job]:
         return dict(self._jobs)
+
+    def prepare(self) -> None:
+        """Starts putting up the fence, and returns at once. Any fault is left for the first use to meet."""
+
+        def choose() -> None:
+            with suppress(OpendotError), self._lock:
+                if self._preparing:
+                    self._chosen()
+
+        self._preparing = True
+        threading.Thread(target=choose, name="opendot-fence", daemon=True).start()
 
     def locate(self, path: Path) -> Path:
         """The host's path for what a fenced command sees at the absolute `path`."""
@@ -157,6 +170,7 @@ class Shell:
 
     def close(self) -> None:
         with self._lock:
+            self._preparing = False
             self.stop_all()
             if self._folder is not None:
                 self._folder.remove()
