@@ -30,7 +30,6 @@ class Intent(msgspec.Struct, frozen=True):
     targets: tuple[str, ...]
     files: dict[str, State] | None
     """The only paths that are watched, as they were before; None means the whole tree."""
-    forget: bool = False
 
 
 @dataclass
@@ -143,10 +142,10 @@ class Recorder:
         return states
 
     def begin(
-        self, entry: Entry, targets: Collection[str], files: dict[str, State] | None, *, forget: bool = False
+        self, entry: Entry, targets: Collection[str], files: dict[str, State] | None
     ) -> tuple[Intent, Recording]:
         """Catch up first. Whatever changes from here to `end` is this action's."""
-        intent = Intent(replace(entry, time=time.time()), tuple(targets), files, forget)
+        intent = Intent(replace(entry, time=time.time()), tuple(targets), files)
         self.database.set_fact("intent", intent)
         return intent, Recording(intent.entry)
 
@@ -169,7 +168,7 @@ class Recorder:
                 if snapshot.changes.keys() - intent.files.keys():
                     snapshot.restart()  # those are outside edits, for the next snapshot to record
                 position = self._append(intent, entry, snapshot, changes)
-        if intent.forget:
+        if entry.forgets:
             self.recover()
         return self.ledger.at(position)
 
@@ -179,7 +178,7 @@ class Recorder:
             snapshot.save()
             position = self.ledger.append(replace(entry, escapes=entry.escapes + losses(changes)), changes)
             self.database.set_fact("intent", None)
-            if intent.forget:
+            if entry.forgets:
                 from opendot.history.forgetting import forget_destroyed
 
                 forget_destroyed(self.database, changes)

@@ -31,6 +31,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What undo cannot take back."""
     interrupted: bool = False
     """opendot was cut off, and the changes are what the next start found."""
+    forgets: bool = False
+    """It ran under OPENDOT_NO_SNAPSHOT=1: every copy of what it destroyed was removed."""
     actions: tuple[int, ...] = ()
     """The actions that an undo or redo concerned."""
     takes_back: int | None = None

@@ -130,7 +130,13 @@ class Actions:
                 waiter.check()
                 fence = verdict.fence if kind == "shell" and not verdict.leaves_fence else None
                 escapes = tuple(map(self._mask, verdict.escapes))
-                entry = structs.replace(entry, fence=fence, approved_by=verdict.approved_by, escapes=escapes)
+                entry = structs.replace(
+                    entry,
+                    fence=fence,
+                    approved_by=verdict.approved_by,
+                    escapes=escapes,
+                    forgets=verdict.no_snapshot,
+                )
                 admitted = Admitted(recorder, entry, verdict, ground, names)
                 guarded &= verdict.approved_by is None and (caller.by_model or kind != "write")
                 if guarded:
@@ -163,7 +169,7 @@ class Actions:
                 files = recorder.observe(targets)
                 if not files_only and not (entry.kind == "shell" and not admitted.verdict.reasons):
                     entry = structs.replace(entry, escapes=entry.escapes or (_TOO_BIG,))
-            intent, recording = recorder.begin(entry, targets, files, forget=admitted.verdict.no_snapshot)
+            intent, recording = recorder.begin(entry, targets, files)
         try:
             yield recording
         finally:

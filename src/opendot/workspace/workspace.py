@@ -20,7 +20,7 @@ from opendot.history.selection import SIDECARS
 from opendot.history.states import ancestors
 from opendot.history.store import Store
 from opendot.settings import Settings, load
-from opendot.workspace.actions import Actions, Admitted
+from opendot.workspace.actions import Actions, Admitted, waiter_for
 from opendot.workspace.caller import Caller
 from opendot.workspace.timeline import StrPath, Timeline
 
@@ -282,6 +282,8 @@ class Workspace(Timeline):
     def _admit_file(self, path: StrPath, summary: str | None, caller: Caller) -> Iterator[Admitted]:
         request, real = WritePath(self._given(path), caller.tool or "write"), self.resolve(path)
         summary = summary or f"{request.tool} {self._actions.name(real)}"
+        if os.path.isfile(real) and real.stat().st_nlink > 1:  # only a snapshot finds its other names
+            self.store.first_snapshot(waiter_for(caller))
         with self._actions.admit(
             "write", summary, caller, request, targets=[real], files_only=True
         ) as admitted:
