@@ -86,7 +86,7 @@ class ChatApp(App[None]):
         self._entry = Horizontal(Static("❯", id="caret"), self.prompt, id="entry")
 
     def compose(self) -> ComposeResult:
-        yield Vertical(self.transcript, self.suggestions, self.activity, self._entry, self.status, id="main")
+        yield Vertical(self.transcript, self.activity, self.suggestions, self._entry, self.status, id="main")
         yield self.sidebar
 
     def on_mount(self) -> None:

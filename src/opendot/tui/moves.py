@@ -11,9 +11,10 @@ from textual.content import Content
 from opendot.agent.threads import in_thread
 from opendot.errors import Cancelled, Conflict
 from opendot.history.records import Record, count, label, some
+from opendot.tui.blocks.block import Note
 from opendot.tui.dialogs.checklist import Checklist
 from opendot.tui.dialogs.choice import Choice
-from opendot.tui.text import MUTED, WARN, one_line, stacked, styled
+from opendot.tui.text import MUTED, WARN, for_chat, one_line, stacked, styled
 from opendot.tui.work import need_idle, own_caller
 from opendot.workspace.timeline import Selectors
 
@@ -127,8 +128,8 @@ def _report(app: "ChatApp", move: Move, restored: "Restored") -> None:
     # The command line adds this one when it has not looked for outside edits. With one key, it is only noise.
     notes = [note for note in restored.notes if not note.startswith("Any outside edits")]
     back = "ctrl+z undoes it again" if move.redo else "ctrl+y redoes it"
-    text = f"{'Redid' if move.redo else 'Undid'} {actions}: {some(files)}; {back}."
-    app.note(text, "good", "\n".join(notes))
+    text = f"{'Redid' if move.redo else 'Undid'} {actions}" + (f": {some(files)}." if paths else ".")
+    app.narrator.offer(Note(text, "good", for_chat("\n".join(notes))), back)
 
 
 async def go_back(app: "ChatApp", turn: "TurnInfo") -> bool:

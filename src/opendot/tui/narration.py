@@ -22,12 +22,14 @@ class Narrator:
         self._step: list[Block] = []
         self._queued: list[Said] = []
         self._todo = ""
+        self._offer: Note | None = None
 
     def retell(self, opening: Block, past: Iterable[events.Event]) -> None:
         self.calls.clear()
         self._pager.show([opening])
         for event in past:
             self.tell(event)
+        self._withdraw_offer()
 
     def queue(self, text: str) -> None:
         """Shows steering at once. It takes its place in the transcript when the model reads it."""
@@ -35,9 +37,21 @@ class Narrator:
         self._pager.add(self._queued[-1])
 
     def start_call(self, id: str, call: Call) -> Call:
+        self._withdraw_offer()
         self.calls[id] = call
         self._add(call)
         return call
+
+    def offer(self, note: Note, way_back: str) -> None:
+        """Adds a note with the key that reverses it, which is shown only until something else happens."""
+        self._withdraw_offer()
+        note.aside, self._offer = way_back, note
+        self._add(note)
+
+    def _withdraw_offer(self) -> None:
+        if self._offer:
+            self._offer.aside = ""
+            self._offer.changed()
 
     def mark_undone(self, undone: Collection[int], known: Collection[int]) -> None:
         for call in self.calls.values():
@@ -128,7 +142,7 @@ class Narrator:
         if changing := [action for action in outcome.actions if action.changes]:
             paths = count(len({change.path for action in changing for change in action.changes}), "path")
             back = "ctrl+z takes it back" if len(changing) == 1 else "/undo --turn takes it all back"
-            self._add(Note(f"Changed {paths} in {duration(outcome.seconds)}; {back}."))
+            self.offer(Note(f"Changed {paths} in {duration(outcome.seconds)}."), back)
 
 
 def _aside(event: events.Event) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 _MOST_KNOWN = 200_000
 _MOST_FOUND = 50
 _FRESH_SECONDS = 10
-_PATIENCE = 0.5
+_PATIENCE = 0.15
 
 
 class Paths:
@@ -21,19 +21,19 @@ class Paths:
         self._listed = -float("inf")
         self._listing: threading.Thread | None = None
 
-    def matching(self, typed: str) -> list[str]:
+    def matching(self, typed: str) -> tuple[list[str], bool]:
         """What the typed folder holds, then files anywhere whose path has the text. Folders end in `/`.
 
-        It blocks, but never for the whole of a large tree.
+        It blocks only briefly, and also says whether the tree had been listed by then.
         """
-        found = self._in_folder(typed)
+        found, complete = self._in_folder(typed), True
         if typed and not typed.startswith(("/", "~", "../")):
-            word = typed.lower()
-            anywhere = (path for path in self._files() if word in path.lower())
+            word, complete = typed.lower(), self._list_if_stale()
+            anywhere = (path for path in self._known if word in path.lower())
             found += heapq.nsmallest(
                 _MOST_FOUND, anywhere, lambda path: (word not in os.path.basename(path).lower(), len(path))
             )
-        return sorted(dict.fromkeys(found), key=lambda path: path != typed)[:_MOST_FOUND]
+        return sorted(dict.fromkeys(found), key=lambda path: path != typed)[:_MOST_FOUND], complete
 
     def _in_folder(self, typed: str) -> list[str]:
         folder, slash, start = typed.rpartition("/")
@@ -48,20 +48,22 @@ class Paths:
             )
         return []
 
-    def _files(self) -> list[str]:
+    def _list_if_stale(self) -> bool:
         if time.monotonic() - self._listed > _FRESH_SECONDS:
             self._listed = float("inf")
             self._listing = threading.Thread(target=self._list, daemon=True)
             self._listing.start()
         if self._listing:
             self._listing.join(_PATIENCE)
-        return self._known
+        return not (self._listing and self._listing.is_alive())
 
     def _list(self) -> None:
         from opendot.tools.search.tree import Tree
 
         tree = Tree(self._root, self._root, threading.Event())
         try:
-            self._known = [path.removeprefix(tree.prefix) for path in islice(tree.files(()), _MOST_KNOWN)]
+            self._known = [
+                path.removeprefix(tree.prefix) for path in islice(tree.files(["--files"]), _MOST_KNOWN)
+            ]
         finally:
             self._listed = time.monotonic()

@@ -90,6 +90,10 @@ def keys(*pairs: tuple[str, str]) -> Content:
     return Content("  ").join(Content.assemble((key, "bold"), (f" {does}", MUTED)) for key, does in pairs)
 
 
+def box(ticked: bool) -> Content:
+    return styled(" [✓] ", GOOD) if ticked else styled(" [ ] ", MUTED)
+
+
 def meter(fraction: float, width: int, style: str = ACCENT) -> Content:
     full = round(min(max(fraction, 0), 1) * width)
     return Content.assemble(("━" * full, style), ("━" * (width - full), "$foreground 15%"))

@@ -87,12 +87,14 @@ class Note(Block):
     def __init__(self, text: str, tone: Tone = "info", hint: str = "", detail: str = "") -> None:
         super().__init__()
         self.text, self.tone, self.hint, self.detail = text.strip(), tone, hint, detail
+        self.aside = ""
 
     def draw(self, width: int) -> list[Content]:
         mark, style = _TONES[self.tone]
-        lines = wrapped(
-            styled(self.text, "" if self.tone == "good" else style), width, styled(f"{mark} ", style)
+        text = styled(self.text, "" if self.tone == "good" else style) + styled(
+            f"  {self.aside}".rstrip(), FAINT
         )
+        lines = wrapped(text, width, styled(f"{mark} ", style))
         for extra in filter(None, (self.hint, self.detail if self.expanded else "")):
             lines += wrapped(styled(extra, MUTED), width, Content("  "))
         return lines

@@ -41,7 +41,7 @@ KEYS = {
     "ctrl+t": "Open the timeline",
     "shift+tab": "Turn plan mode on or off",
     "@path": "Attach a file, an image or a folder's listing",
-    "!command": "Run an undoable command; !! runs it outside the fence",
+    "!command": "Run an undoable command; !! leaves the fence",
     "tab": "Complete a /command or an @path",
     "up, down": "Earlier messages",
     "ctrl+g": "Write the message in $EDITOR",
@@ -49,7 +49,7 @@ KEYS = {
     "ctrl+o": "Expand or fold all rows; a click does one",
     "ctrl+b": "Show or hide the sidebar",
     "pgup, pgdn": "Scroll",
-    "ctrl+c": "Copy the selection, interrupt or clear; twice to leave",
+    "ctrl+c": "Copy, interrupt or clear; twice to leave",
     "ctrl+d": "Leave, when the prompt is empty",
 }
 _EFFECTS = {"read": ("reads", MUTED), "change": ("undoable", GOOD), "external": ("asks", WARN)}
@@ -83,8 +83,6 @@ async def exit(app: "ChatApp") -> None:
 
 
 async def plan(app: "ChatApp") -> None:
-    if app.agent.workspace.settings.plan:
-        raise UsageError("This chat was started with --plan, so it stays in plan mode.", "Start it without.")
     app.agent.plan = not app.agent.plan
     app.show_plan()
 

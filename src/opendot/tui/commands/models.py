@@ -136,9 +136,7 @@ async def _pick_model(app: "ChatApp", hosted: list[ModelInfo]) -> str | None:
     picker = Picker(
         "Model",
         items,
-        intro=styled(
-            "With its window, and its price for a million tokens in / out. A dim one needs a key.", MUTED
-        ),
+        intro=styled("Window, and price per million tokens in / out. Dim ones need a key.", MUTED),
         typed=lambda name: Item(name, styled(f"Use {one_line(name)}"), styled("as typed", MUTED)),
     )
 

@@ -10,7 +10,7 @@ from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
 from opendot.tui.dialogs.dialog import Dialog
-from opendot.tui.text import GOOD, MUTED, one_line, styled
+from opendot.tui.text import box, one_line, styled
 
 
 class Checklist(Dialog[list[str]]):
@@ -29,8 +29,7 @@ class Checklist(Dialog[list[str]]):
         return Static(self._intro), self._list
 
     def _row(self, index: int) -> Content:
-        box = styled(" [✓] ", GOOD) if index in self._ticked else styled(" [ ] ", MUTED)
-        return box + styled(one_line(self._names[index]))
+        return box(index in self._ticked) + styled(one_line(self._names[index]))
 
     def action_tick(self) -> None:
         if (index := self._list.highlighted) is not None:

@@ -27,7 +27,7 @@ class Dialog(ModalScreen[T]):
         self.heading = heading
         self.hints = Static(keys(*hints), id="hints")
         self.answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
-        self._closed = False
+        self._gone = False
 
     def parts(self) -> Iterable[Widget]:
         raise NotImplementedError
@@ -39,8 +39,8 @@ class Dialog(ModalScreen[T]):
 
     def close(self, answer: T | None) -> None:
         """Only the first answer counts. Under another dialog, it goes once that one has."""
-        if not self._closed and self.app.screen_stack[-1:] == [self]:
-            self._closed = True
+        if not self._gone and self.app.screen_stack[-1:] == [self]:
+            self._gone = True
             self.app.pop_screen()
         if not self.answer.done():
             self.answer.set_result(answer)

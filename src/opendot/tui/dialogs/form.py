@@ -8,11 +8,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Checkbox, Input, Static
+from textual.widgets import Input, Static
 
 from opendot.errors import OpendotError
 from opendot.tui.dialogs.dialog import Dialog
-from opendot.tui.text import BLANK, MUTED, styled
+from opendot.tui.text import BLANK, MUTED, box, styled
 
 Values = Mapping[str, str]
 
@@ -26,6 +26,26 @@ class Field:
     kind: Literal["text", "secret", "switch"] = "text"
     value: str = ""
     example: str = ""
+
+
+class Tick(Widget, can_focus=True):
+    """Textual's checkbox tells on from off by colour alone."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "flip")]
+
+    def __init__(self, field: Field) -> None:
+        super().__init__()
+        self.field, self.on = field, bool(field.value)
+
+    def render(self) -> Content:
+        return box(self.on) + self.field.label
+
+    def action_flip(self) -> None:
+        self.on = not self.on
+        self.refresh()
+
+    def on_click(self) -> None:
+        self.action_flip()
 
 
 class Form(Dialog[Values]):
@@ -56,7 +76,7 @@ class Form(Dialog[Values]):
         rows: list[Widget] = [Static(self._intro)] if self._intro else []
         for field in self._fields:
             if field.kind == "switch":
-                rows.append(Checkbox(Content(field.label), bool(field.value), id=field.name, compact=True))
+                rows.append(Tick(field))
             else:
                 rows.append(Static(styled(field.label, MUTED), classes="label" if rows else ""))
                 rows.append(
@@ -78,7 +98,7 @@ class Form(Dialog[Values]):
 
     async def _submit(self) -> None:
         values = {field.id or "": field.value.strip() for field in self.query(Input)}
-        values |= {switch.id or "": "on" * switch.value for switch in self.query(Checkbox)}
+        values |= {tick.field.name: "on" * tick.on for tick in self.query(Tick)}
         try:
             if self._accept:
                 self._say(styled("Checking…", MUTED))

@@ -11,11 +11,11 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from opendot.tui.dialogs.dialog import Dialog
-from opendot.tui.text import BLANK, FAINT, spread, styled
+from opendot.tui.text import BLANK, FAINT, spread, styled, wrapped
 
 T = TypeVar("T")
 
-_MOST_LISTED = 150
+_MOST_LISTED, _MOST_ROWS = 150, 22
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,9 @@ class Picker(Dialog[T]):
             )
             rows.append(Option(styled(rest, FAINT), disabled=True))
         self._list.set_options(rows)
+        # It follows the items and not the matches, so that the frame keeps still during a search.
+        around = 7 + 4 * self._detail.display + (len(wrapped(self._intro, width + 3)) + 1) * bool(self._intro)
+        self._list.styles.height = max(min(len(self.items), self.app.size.height - around, _MOST_ROWS), 1)
         if self.shown:
             self._list.highlighted = next((i for i, item in enumerate(self.shown) if item.value == keep), 0)
         self.on_option_list_option_highlighted()

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from opendot.tui.paths import Paths
-from opendot.tui.text import ACCENT, MUTED, cut, has_controls, one_line, stacked, styled
+from opendot.tui.text import ACCENT, MUTED, cut, one_line, stacked, styled
 
 _ROWS = 7
 _COMMAND = re.compile(r"/[^\s/]*")
@@ -58,6 +58,7 @@ class Suggestions(Widget):
         self.refresh()
 
     def close(self) -> None:
+        self.workers.cancel_node(self)
         self._list("", [])
 
     def _matching_commands(self, typed: str) -> list[Suggestion]:
@@ -68,12 +69,14 @@ class Suggestions(Widget):
         return [Suggestion(typed, f"/{name} ", commands[name], name in names) for name in (*names, *guesses)]
 
     async def _offer_paths(self, before_cursor: str, typed: str) -> None:
-        paths = await asyncio.to_thread(self._paths.matching, typed[1:].replace("\\ ", " "))
-        if before_cursor == self._asked:
+        """Asks again for as long as a large tree is still being listed."""
+        complete = False
+        while not complete and before_cursor == self._asked:
+            paths, complete = await asyncio.to_thread(self._paths.matching, typed[1:].replace("\\ ", " "))
             texts = ("@" + path.replace(" ", "\\ ") + " " * (path[-1] != "/") for path in paths)
-            self._list(
-                before_cursor, [Suggestion(typed, t) for t in texts if not has_controls(t) and "\n" not in t]
-            )
+            found = [Suggestion(typed, text) for text in texts if text.isprintable()]
+            if before_cursor == self._asked and (found != self._found or before_cursor != self._answered):
+                self._list(before_cursor, found)
 
     def _list(self, before_cursor: str, found: list[Suggestion]) -> None:
         if found or self._found:
@@ -87,7 +90,7 @@ class Suggestions(Widget):
         lines = []
         for index, found in list(enumerate(self._found))[start : start + _ROWS]:
             current = index == self._index
-            name = styled(f"  {one_line(found.text):<16} ", f"bold {ACCENT}" if current else "")
+            name = styled(f"    {one_line(found.text):<16} ", f"bold {ACCENT}" if current else "")
             line = cut(name + styled(one_line(found.about), MUTED), self.size.width, pad=True)
             lines.append(line.stylize_before("on $primary 15%") if current else line)
         return stacked(lines)
