@@ -1,0 +1,83 @@
+"""The client for blocking code. Each method runs the async one on a background loop."""
+
+import functools
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from opendot.agent.events import Event
+from opendot.agent.threads import iterate, wait_for
+from opendot.client.client import Client, Session
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return wait_for(method(self.inner, *args, **kwargs))
+
+    return call
+
+
+class BlockingSession:
+    def __init__(self, inner: Session) -> None:
+        self.inner, self.id = inner, inner.id
+
+    def send(self, text: str, *, context: str = "") -> Iterator[Event]:
+        """Leaving the loop early, or Ctrl+C, interrupts the turn."""
+        return iterate(self.inner.send(text, context=context), self.cancel)
+
+    def ask(self, text: str, *, context: str = "", timeout: float | None = None) -> str:
+        try:
+            return wait_for(self.inner.ask(text, context=context, timeout=timeout))
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+
+    cancel = _blocking(Session.cancel)
+    close = _blocking(Session.close)
+    describe = _blocking(Session.describe)
+    set_model = _blocking(Session.set_model)
+    set_persona = _blocking(Session.set_persona)
+    set_plan = _blocking(Session.set_plan)
+    tools = _blocking(Session.tools)
+    undo = _blocking(Session.undo)
+    redo = _blocking(Session.redo)
+
+
+def _opening(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, Session]],
+) -> Callable[Concatenate[Any, P], BlockingSession]:
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> BlockingSession:
+        return BlockingSession(wait_for(method(self.inner, *args, **kwargs)))
+
+    return call
+
+
+class BlockingClient:
+    """Wraps a client that has not been used yet: `BlockingClient(Client.spawn("project"))`."""
+
+    def __init__(self, inner: Client) -> None:
+        self.inner = inner
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    create = _opening(Client.create)
+    load = _opening(Client.load)
+    close = _blocking(Client.close)
+    sessions = _blocking(Client.sessions)
+    models = _blocking(Client.models)
+    personas = _blocking(Client.personas)
+    log = _blocking(Client.log)
+    show = _blocking(Client.show)
+    diff = _blocking(Client.diff)
+    undo = _blocking(Client.undo)
+    redo = _blocking(Client.redo)
