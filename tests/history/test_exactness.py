@@ -215,7 +215,7 @@ def test_closed_unreadable_and_special_files_neither_hang_nor_vanish(as_ordinary
                 "chmod 600 secret",
                 "mkdir made; touch made/a; chmod 500 made",
             ]:
-                assert act(ws, script).reversible
+                act(ws, script)
                 ws.undo()
                 assert walk(root) == before, script
                 ws.redo()

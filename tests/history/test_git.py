@@ -148,3 +148,22 @@ def test_work_in_a_submodule_and_a_nested_repository_reverts(repository, tmp_pat
     repository.undo()
     assert [look(root / name) for name in (".", "nested", "vendor/sub")] == before
     assert sh(root / "vendor/sub", "git fsck --no-reflogs").startswith("dangling commit")
+
+
+def test_undo_of_a_tag_is_not_blocked_by_later_commits(repository):
+    act(repository, "git tag v1")
+    sh(repository.root, "git commit -qm mine")
+    repository.undo()
+    assert sh(repository.root, "git tag; git log -1 --format=%s") == "mine\n"
+
+
+def test_objects_stay_in_a_repository_under_another_name(ws):
+    sh(
+        ws.root,
+        """git init -q seed; git -C seed commit -qm first --allow-empty; git clone -q --bare seed .bare
+        git -C .bare worktree add -q ../w main; git -C .bare worktree add -qb mine ../m""",
+    )
+    act(ws, "cd w; echo 2 > b; git add b; git commit -qm agent")
+    sh(ws.root / "m", "git merge -q main; git commit -qm mine --allow-empty")
+    ws.undo()
+    assert sh(ws.root / "m", "git fsck --no-dangling; git log --format=%s") == "mine\nagent\nfirst\n"

@@ -209,7 +209,7 @@ def test_a_file_saved_during_a_long_command_can_be_kept(ws, monkeypatch):
     act(ws, "sleep 0.05; printf new | tee built mine added")
     shown = []
     ws.undo(review=lambda paths: shown.extend(paths) or ["mine"])
-    assert shown == ["built", "mine"] and (text(ws, "built"), text(ws, "mine")) == ("old", "new")
+    assert shown == ["built", "mine", "added"] and (text(ws, "built"), text(ws, "mine")) == ("old", "new")
     assert states(ws) == ["undone"]
 
 
@@ -227,7 +227,9 @@ def test_a_file_open_for_writing_is_a_conflict(ws):
 
 def test_a_sqlite_database_and_its_log_are_one_unit(ws):
     def insert_and_crash(value):
-        script = "import os, sqlite3, sys; c = sqlite3.connect('db', isolation_level=None); c.execute(sys.argv[1]); os._exit(0)"
+        script = (
+            "import os, sqlite3, sys; (c := sqlite3.connect('db')).executescript(sys.argv[1]); os._exit(0)"
+        )
         subprocess.run(
             [sys.executable, "-c", script, f"INSERT INTO t VALUES ({value})"], cwd=ws.root, check=True
         )
@@ -256,3 +258,32 @@ def test_a_save_in_the_middle_of_an_undo_is_not_overwritten(ws, monkeypatch):
     with pytest.raises(OpendotError, match="that very moment"):
         ws.undo()
     assert walk(ws.root).keys() == {"a", "b"} and (text(ws, "a"), text(ws, "b")) == ("just saved", "base")
+
+
+def test_a_path_comes_back_into_its_private_folder_and_takes_no_namesake_along(ws):
+    make(ws.root, {"private/a": "a", "private/b": "b", "work/a": "1", "work-journal": "1"})
+    (ws.root / "private").chmod(0o700)
+    act(ws, "rm -r private; printf 2 | tee work/a work-journal")
+    ws.undo(paths=["private/a", "work-journal"])
+    assert walk(ws.root)["private"][0] == "drwx------" and not (ws.root / "private/b").exists()
+    assert (text(ws, "work/a"), text(ws, "work-journal")) == ("2", "1")
+
+
+def test_an_action_that_a_later_one_reversed_is_not_marked_undone_alone(ws):
+    ws.write("tmp", b"x")
+    act(ws, "rm tmp")
+    with pytest.raises(Conflict, match="action 000002"):
+        ws.undo(1, only=True)
+    assert states(ws) == ["applied", "applied"]
+
+
+def test_undo_by_id_after_a_forced_redo_returns_to_the_users_version(ws):
+    make(ws.root, {"a": "base"})
+    ws.write("a", b"agent")
+    ws.undo()
+    make(ws.root, {"a": "user"})
+    ws.redo(force=True)
+    ws.undo(1)
+    assert text(ws, "a") == "user"
+    with pytest.raises(OpendotError, match="Nothing to undo"):
+        ws.undo()

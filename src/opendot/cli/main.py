@@ -1,15 +1,18 @@
 """The `opendot` command. Only the module of the command that was asked for is loaded."""
 
+import gc
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from importlib import import_module
 from io import TextIOWrapper
 from itertools import islice
+from types import ModuleType
+from typing import Any
 
 import typer
 
-from opendot.cli import terminal
+from opendot.cli import quick, terminal
 from opendot.cli.options import with_groups
 from opendot.errors import OpendotError
 
@@ -42,27 +45,28 @@ _TAKE_A_VALUE = {
 }
 
 
-def build(names: Iterable[str] | None = None) -> typer.Typer:
-    """The whole program, or just these commands of it."""
+def _module(name: str | None) -> ModuleType:
+    return import_module(f"opendot.cli.{COMMANDS[name][0] if name else 'start'}")
+
+
+def _function(name: str | None) -> Callable[..., Any]:
+    return with_groups(getattr(_module(name), name or "start"))
+
+
+def build(name: str | None = None) -> typer.Typer:
+    """The whole program, or just this command of it."""
     app = typer.Typer(
         name="opendot",
-        add_completion=not names,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    if not names:
-        from opendot.cli.start import start
-
-        app.callback(invoke_without_command=True)(with_groups(start))
-    else:
-        app.callback()(lambda: None)
-    for name in COMMANDS if names is None else names:
-        module_name, panel = COMMANDS[name]
-        module = import_module(f"opendot.cli.{module_name}")
-        if name in _GROUPS:
-            app.add_typer(module.app, name=name, rich_help_panel=panel)
+    app.callback(invoke_without_command=True)(_function(None) if name is None else lambda: None)
+    for each in COMMANDS if name is None else [name]:
+        panel = COMMANDS[each][1]
+        if each in _GROUPS:
+            app.add_typer(_module(each).app, name=each, rich_help_panel=panel)
         else:
-            app.command(name, rich_help_panel=panel)(with_groups(getattr(module, name)))
+            app.command(each, rich_help_panel=panel)(_function(each))
     return app
 
 
@@ -84,22 +88,30 @@ def _command_first(arguments: list[str]) -> tuple[list[str], list[str]]:
     return words, [*rest, *remaining]
 
 
-def _needed(words: list[str], rest: list[str]) -> list[str] | None:
-    if words:
-        return words[:1] if words[0] in COMMANDS else None
-    return None if "-h" in rest or "--help" in rest or "_OPENDOT_COMPLETE" in os.environ else []
+def _dispatch(arguments: list[str]) -> None:
+    words, rest = _command_first(arguments)
+    name = words[0] if words and words[0] in COMMANDS else None
+    if (name or not words) and name not in _GROUPS and "_OPENDOT_COMPLETE" not in os.environ:
+        function = _function(name)
+        if (values := quick.read(function, rest)) is not None:
+            function(**values)
+            return
+    build(name)([*words, *rest], prog_name="opendot")
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    words, rest = _command_first(sys.argv[1:])
+    gc.set_threshold(50_000)  # imports and snapshots make many objects and few cycles
     try:
         try:
-            build(_needed(words, rest))([*words, *rest], prog_name="opendot")
+            _dispatch(sys.argv[1:])
         finally:
+            gc.freeze()  # spares the exit a walk over everything
             sys.stdout.flush()
+    except typer.Exit as ending:
+        sys.exit(ending.exit_code)
     except OpendotError as error:
         terminal.err(error.message.rstrip(), "red")
         if error.hint:
@@ -108,9 +120,8 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or the exit would flush into it again
+        # Or the exit would flush into the closed pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
         terminal.err(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}", "red")

@@ -1,5 +1,6 @@
 """`opendot run`: any command, made undoable."""
 
+import signal
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,7 +36,11 @@ def run(
         terminal.notice(text)
     records: list[Record] = []
     caller = Caller(approve=approve, on_notice=terminal.notice, on_action=records.append)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # end the command, and record what it did until then
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: caller.cancel.set())
     with Workspace(settings.root, settings) as workspace:
+        workspace.shell.prepare()
         shell_text = len(command) == 1 and "--" not in sys.argv
         ran = workspace.run(
             command[0] if shell_text else command,
@@ -44,6 +49,10 @@ def run(
             cwd=place.folder,
             caller=caller,
         )
+    if ran.action.forgets:
+        from opendot.agent.forgetting import forget_destroyed
+
+        forget_destroyed(settings, ran.action, terminal.notice)
     _report(records)
     if ran.status and ran.action.fence and sys.stderr.isatty():
         terminal.err(

@@ -14,7 +14,6 @@ _ONE_TURN = "One turn"
 
 
 def start(
-    context: typer.Context,
     place: Place,
     model_options: Model,
     rules: Rules,
@@ -57,8 +56,6 @@ def start(
     opendot log                            what was done
     opendot undo                           take the last action back
     """
-    if context.invoked_subcommand:
-        return
     if version:
         terminal.out(f"opendot {opendot.__version__}")
         return

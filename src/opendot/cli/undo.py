@@ -11,6 +11,7 @@ from opendot.cli import terminal
 from opendot.cli.changes import list_changes, show_diffs, show_tally
 from opendot.cli.options import Group, Place
 from opendot.errors import Cancelled, UsageError
+from opendot.history.records import label, some
 
 if TYPE_CHECKING:
     from opendot.history.undoing import Restored
@@ -82,6 +83,11 @@ def diff(
     with place.history() as workspace:
         preview = workspace.preview(id, redo=redo, **which.selectors(place))
     (show_tally if stat else show_diffs)(preview.diffs)
+    beyond = [d.path for d in preview.diffs if d.text.startswith("#") and "file of" in d.text]
+    if beyond and not (stat or sys.stdout.isatty()):
+        terminal.notice(
+            f"A patch cannot carry these binary or large files: {terminal.one_line(some(beyond))}."
+        )
     for note in preview.notes:
         terminal.notice(note)
     if preview.conflicts:
@@ -89,7 +95,7 @@ def diff(
 
 
 def _review(paths: list[str]) -> list[str]:
-    terminal.err("These files changed while a long command ran. If you saved one yourself then, keep it:")
+    terminal.err("These changed while a long command ran. If one of them is your own work, keep it:")
     for number, path in enumerate(paths, 1):
         terminal.err(f"  {number:>3}  {terminal.one_line(path)}")
     while answer := terminal.ask("Numbers to keep (Enter for none, q to stop):"):
@@ -102,8 +108,6 @@ def _review(paths: list[str]) -> list[str]:
 
 
 def _report(verb: str, restored: "Restored") -> None:
-    from opendot.history.records import label, some
-
     actions = some([label(id) for id in restored.actions], 5) or "the outside edits"
     terminal.out(f"{verb} {actions}{':' if restored.changes else '. No file had to change.'}", "bold")
     list_changes(restored.changes)

@@ -135,8 +135,10 @@ def forget(
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Remove every stored version of a path, for good. The file itself is not touched."""
+    from opendot.agent.forgetting import forget_in_sessions
+
     full = place.folder / path
-    with _with_history(place) as workspace:
+    with place.history() as workspace:  # even with no history, a session may have read the path
         if not yes:
             answer = terminal.ask(
                 f"No undo will be able to bring back any version of {path}. Forget it? [y/N]"
@@ -148,7 +150,10 @@ def forget(
             if answer.lower() not in ("y", "yes"):
                 raise OpendotError("Nothing was forgotten.")
         forgotten = upkeep.forget(workspace, full, caller=_caller())
+        name = workspace.name(full)
     terminal.out(f"Forgot {count(forgotten.versions, 'stored version')} of {terminal.one_line(str(path))}.")
+    if sessions := forget_in_sessions(workspace.settings, [name]):
+        terminal.out(f"Erased what tools and attachments showed of it from {count(sessions, 'session')}.")
     if forgotten.shared_with:
         others = terminal.one_line(some(forgotten.shared_with, 10))
         terminal.notice(f"The same content is still stored for {others}. Forget that too to remove it.")

@@ -4,12 +4,13 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from blake3 import blake3
 
 from opendot.history.contents import Contents
-from opendot.history.database import Database
+from opendot.history.database import PAGE, Database
 from opendot.history.packing import LARGEST_CHUNK, Packer, chunks_of
 from opendot.history.states import ABSENT, Kind, State, Why, captured, uncaptured
 
@@ -17,7 +18,7 @@ DISTRUSTED = -1
 """In place of a ctime: the file has to be read again, whatever stat says."""
 
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_GONE = (errno.ENOENT, errno.ENOTDIR)
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _OUR_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
@@ -29,8 +30,10 @@ def settled(ctime: int, now: int) -> bool:
 def lstat(path: str) -> os.stat_result | None:
     try:
         return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in _GONE:
+            return None
+        raise
 
 
 class Capture:
@@ -116,6 +119,12 @@ class Capture:
         """Whether this many new bytes are sure to fit."""
         return True
 
+    def unlimited(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def reserve(self, size: int) -> None:
+        """Keeps room for rows that are still to be written."""
+
     def flush(self) -> None:
         pass
 
@@ -135,14 +144,14 @@ def _pread(handle: int, size: int, offset: int) -> bytes:
 
 
 def store_size(database: Database) -> int:
-    pages: int = database.value("PRAGMA page_count") * database.value("PRAGMA page_size")
+    pages: int = database.value("PRAGMA page_count") * PAGE
     return pages + int(database.value("SELECT total(size) FROM packs"))
 
 
-def store_limit(database: Database, setting: int) -> int:
+def store_limit(database: Database, setting: int, size: int | None = None) -> int:
     """The setting, or half of the space that would be free without the store."""
     disk = os.statvfs(database.folder)
-    return min(setting, (disk.f_bavail * disk.f_frsize + store_size(database)) // 2)
+    return min(setting, (disk.f_bavail * disk.f_frsize + (size or store_size(database))) // 2)
 
 
 class Storing(Capture):
@@ -161,16 +170,17 @@ class Storing(Capture):
         self._database = database
         self._setting = limit
         self._expire = expire
-        self._limit = self._full_at = 0
+        self._limit = self._full_at = self._reserved = 0
         self._measured = False
 
     def _measure(self) -> None:
         assert self._setting is not None
         self.packer.flush()
-        self._limit = store_limit(self._database, self._setting)
+        size = store_size(self._database)
+        self._limit = store_limit(self._database, self._setting, size)
         # An eighth is kept for the database's log and the ledger's rows, which are never refused.
         spare = min(self._limit // 8, 64 * 2**20)
-        self._full_at = self.packer.added + self._limit - spare - store_size(self._database)
+        self._full_at = self.packer.added + self._limit - spare - size
         self._measured = True
 
     def expect(self, size: int) -> bool:
@@ -182,7 +192,7 @@ class Storing(Capture):
 
     def _short(self, size: int) -> int:
         # A large file may not take the last of the room, or no small edit after it could be captured.
-        return self.packer.added + size + min(size, self._limit // 16) - self._full_at
+        return self.packer.added + self._reserved + size + min(size, self._limit // 16) - self._full_at
 
     def fits(self, size: int) -> bool:
         """Whether there is room, if need be after expiring old content."""
@@ -232,6 +242,17 @@ class Storing(Capture):
     def read(self, digest: bytes) -> bytes:
         self.packer.flush()
         return self.contents.read(digest)
+
+    @contextmanager
+    def unlimited(self) -> Iterator[None]:
+        setting, self._setting = self._setting, None
+        try:
+            yield
+        finally:
+            self._setting = setting
+
+    def reserve(self, size: int) -> None:
+        self._reserved += size
 
     def flush(self) -> None:
         self.packer.flush()

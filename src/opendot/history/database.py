@@ -15,6 +15,7 @@ import msgspec
 from opendot.errors import OpendotError
 
 FORMAT = 1
+PAGE = 4096
 FILE_NAME = "history.sqlite"
 
 _ROWS_A_STATEMENT = 128
@@ -99,7 +100,7 @@ class Database:
             )
         self.execute("PRAGMA synchronous = FULL")
         self.execute("PRAGMA fullfsync = ON")
-        self.execute(f"PRAGMA wal_autocheckpoint = {max(8, log_size // 4096)}")
+        self.execute(f"PRAGMA wal_autocheckpoint = {max(8, log_size // PAGE)}")
         self.execute(f"PRAGMA journal_size_limit = {log_size + 2**16}")
         if version == 0:
             self._create()
@@ -110,6 +111,7 @@ class Database:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX)
             if self.value("PRAGMA user_version") == 0:
+                self.execute(f"PRAGMA page_size = {PAGE}")
                 self.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 self.execute("PRAGMA journal_mode = WAL")
                 with self.transaction():

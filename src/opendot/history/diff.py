@@ -28,7 +28,7 @@ class FileDiff:
 def diffs(changes: Iterable[Change], read: Read) -> Iterator[FileDiff]:
     """The inside of a repository, but for its config and hooks, is summed up in one line."""
     repositories: dict[str, list[git.Part]] = {}
-    for change in changes:
+    for change in sorted(changes, key=lambda change: not _makes_way(change)):
         part = git.part_of(change.path)
         if (
             part
@@ -44,8 +44,18 @@ def diffs(changes: Iterable[Change], read: Read) -> Iterator[FileDiff]:
         yield FileDiff(repository, "modified", f"# {_quote(repository)}: {text}\n")
 
 
+def _makes_way(change: Change) -> bool:
+    """What goes is listed first, since something else may take its name."""
+    return change.after.kind is Kind.ABSENT or (
+        change.after.is_folder and change.before.kind in (Kind.FILE, Kind.LINK)
+    )
+
+
 def _diff(change: Change, read: Read) -> FileDiff:
     path, before, after = change.path, change.before, change.after
+    if before.kind is not after.kind and not {before.kind, after.kind} & {Kind.ABSENT, Kind.UNCAPTURED}:
+        gone, made = _diff(Change(path, before, ABSENT), read), _diff(Change(path, ABSENT, after), read)
+        return FileDiff(path, change.change, gone.text + made.text, made.added, gone.removed)
     try:
         old, new = _text(before, read), _text(after, read)
     except Damaged:
@@ -54,11 +64,6 @@ def _diff(change: Change, read: Read) -> FileDiff:
         )
     if old is None or new is None:
         return FileDiff(path, change.change, f"# {_quote(path)}: {_describe(before)} -> {_describe(after)}\n")
-    if {before.kind, after.kind} == {Kind.FILE, Kind.LINK}:
-        halves = [_diff(Change(path, before, ABSENT), read), _diff(Change(path, ABSENT, after), read)]
-        return FileDiff(
-            path, change.change, halves[0].text + halves[1].text, halves[1].added, halves[0].removed
-        )
     old_lines, new_lines = split(old), split(new)
     found = edits(old_lines, new_lines)
     old_name, new_name = _quote(f"a/{path.lstrip('/')}"), _quote(f"b/{path.lstrip('/')}")

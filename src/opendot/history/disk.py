@@ -21,12 +21,18 @@ class Disk:
         if path not in self._states:
             try:
                 info = self.info(path)
-            except PermissionError:
+            except OSError:
                 self._states[path] = State(Kind.UNCAPTURED, why=Why.UNREADABLE)
             else:
                 self.ctimes[path] = info.st_ctime_ns if info else 0
                 self._states[path] = self.capture.path(self.scope.full(path), info, earlier)[0]
         return self._states[path]
+
+    def store_anyway(self, path: str) -> State:
+        """For a file that found no room, at the user's word."""
+        del self._states[path]
+        with self.capture.unlimited():
+            return self.state(path)
 
     def info(self, path: str) -> os.stat_result | None:
         """Never looks through a symlink: what lies behind one is some other path."""

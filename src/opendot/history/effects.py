@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterable
 
+from opendot.history.disk import writer_of
 from opendot.history.records import some
-from opendot.history.scope import in_cache
+from opendot.history.scope import Scope, in_cache
 from opendot.history.snapshot import Snapshot
-from opendot.history.states import ABSENT, Change, Kind, Why, within
+from opendot.history.states import ABSENT, ROOT, Change, Kind, Why, ancestors, within
 
+_FOLLOWED = (Why.DEPENDENCY, Why.SKIPPED, Why.NO_ROOM, Why.UNREADABLE)
 _BY_PRODUCTS = (Why.CACHE, Why.SPECIAL, Why.SKIPPED, Why.OWN)
 
 # A lock file, and the folder that is installed from it.
@@ -24,14 +26,20 @@ LOCK_FILES = {
 }
 
 
-def classify(changes: Iterable[Change], targets: Collection[str]) -> list[Change]:
-    """Marks the by-products. Nothing that the action visibly aimed at is one."""
-    return [
-        Change(change.path, change.before, change.after, True)
-        if _by_product(change) and not within(change.path, targets)
-        else change
-        for change in changes
-    ]
+def classify(
+    changes: Iterable[Change], targets: Collection[str], held_open_in: Scope | None = None
+) -> list[Change]:
+    """Marks the by-products. Nothing that the action visibly aimed at is one.
+
+    With `held_open_in`, so is a file that is still being written, such as a running server's log.
+    """
+
+    def incidental(change: Change) -> bool:
+        if held_open_in and change.after.kind is Kind.FILE and writer_of(held_open_in.full(change.path)):
+            return True
+        return _by_product(change) and not within(change.path, targets)
+
+    return [Change(c.path, c.before, c.after, True) if incidental(c) else c for c in changes]
 
 
 def _by_product(change: Change) -> bool:
@@ -45,8 +53,8 @@ def losses(changes: Iterable[Change]) -> tuple[str, ...]:
     lost: dict[Why, list[str]] = {}
     for change in changes:
         before, after = change.before, change.after
-        why = before.why or (after.why if after.why in (Why.SKIPPED, Why.NO_ROOM) else None)
-        only_its_mode = why is Why.UNREADABLE and before.looks_like(after)
+        why = before.why or (None if after.why is Why.DEPENDENCY else after.why)
+        only_its_mode = why is Why.UNREADABLE and before.looks_like(after) and not after.is_folder
         if why and why not in (Why.CACHE, Why.SPECIAL, Why.OWN) and not only_its_mode:
             lost.setdefault(why, []).append(change.path)
     return tuple(
@@ -54,27 +62,24 @@ def losses(changes: Iterable[Change]) -> tuple[str, ...]:
     )
 
 
-def follow_moved_folders(snapshot: Snapshot) -> None:
-    """A dependency folder that a script moved is captured where it is now, and so can be put back."""
+def follow_moves(snapshot: Snapshot) -> None:
+    """Something uncaptured that was moved is captured where it is now, if it can be, and so can be put back."""
     changes = list(snapshot.changes.values())
     gone = {
-        (change.before.inode, change.before.mtime): change.path
+        (change.before.inode, change.before.mtime, change.before.size): change.path
         for change in changes
-        if change.before.why is Why.DEPENDENCY and change.after.kind is Kind.ABSENT
+        if change.before.why in _FOLLOWED and change.after.kind is Kind.ABSENT
     }
-    moves = {
-        change.path: old
-        for change in changes
-        if change.after.is_folder and (old := gone.get((change.after.inode, change.after.mtime)))
-    }
-    if not moves:
+    if not gone:
         return
-    snapshot.restart()
-    snapshot.targets = {*snapshot.targets, *moves}
-    snapshot.visit(moves, ["."])
-    snapshot.read()
-    for new, old in moves.items():
-        for change in list(snapshot.changes.values()):
-            if within(change.path, {new}):
-                path = old + change.path[len(new) :]
-                snapshot.changes[path] = Change(path, change.after, ABSENT)
+    moves = {c.path: old for c in changes if (old := gone.get((c.after.inode, c.after.mtime, c.after.size)))}
+    if any(snapshot.changes[new].after.why is Why.DEPENDENCY for new in moves):
+        snapshot.restart()
+        snapshot.targets = {*snapshot.targets, *moves}
+        snapshot.visit(moves, [ROOT])
+        snapshot.read()
+    for change in list(snapshot.changes.values()):
+        new = next((path for path in (change.path, *ancestors(change.path)) if path in moves), None)
+        if new is not None and change.after.kind is not Kind.ABSENT:
+            path = moves[new] + change.path[len(new) :]
+            snapshot.changes[path] = Change(path, change.after, ABSENT)

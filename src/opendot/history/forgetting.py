@@ -1,5 +1,6 @@
 """Removing every stored version of a path. This is the one thing that rewrites the ledger."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from os import fsencode
@@ -12,9 +13,9 @@ from opendot.history.capture import DISTRUSTED
 from opendot.history.database import Database, from_json, to_json
 from opendot.history.index import Index
 from opendot.history.ledger import Ledger
-from opendot.history.records import Entry, some
+from opendot.history.records import NOT_ACTIONS, Entry, some
 from opendot.history.retention import collect, last_uses
-from opendot.history.states import ROOT, Change, Kind, State, Why, encode
+from opendot.history.states import ROOT, Change, Kind, State, Why, encode, within
 
 _FORGOTTEN = State(Kind.UNCAPTURED, why=Why.FORGOTTEN)
 
@@ -38,6 +39,7 @@ def forget(database: Database, path: str) -> Forgotten:
         rows = dict([(path, index.get(path)[0]), *index.under(path)])
         digests = _digests([*rows.values(), *(side for _, c in changes for side in (c.before, c.after))])
         _rewrite(database, changes)
+        _blank_mentions(database, [path])
         index.save(
             {
                 name: (replace(state, kind=Kind.UNCAPTURED, data=b"", why=Why.FORGOTTEN), DISTRUSTED)
@@ -46,7 +48,6 @@ def forget(database: Database, path: str) -> Forgotten:
             }
         )
         index.new_epoch()
-        database.set_fact("purge", True)
         others = {
             c.path for _, c in ledger.changes_under([]) if c.before.data in digests or c.after.data in digests
         }
@@ -54,24 +55,48 @@ def forget(database: Database, path: str) -> Forgotten:
     return Forgotten(len(digests), sorted(others))
 
 
-def forget_destroyed(database: Database, changes: Collection[Change]) -> None:
+def forget_destroyed(database: Database, position: int, changes: Collection[Change]) -> None:
     """Of what an action removed or overwrote, and of the same bytes under any name that no longer has them."""
-    destroyed = {c.path for c in changes if c.before.kind is Kind.FILE and c.before.data != c.after.data}
+    destroyed = {
+        change.path
+        for change in changes
+        if change.before.kind is Kind.UNCAPTURED
+        or (change.before.kind is Kind.FILE and change.before.data != change.after.data)
+    }
     everything = Ledger(database).changes_under([])
-    digests = _digests(side for _, c in everything if c.path in destroyed for side in (c.before, c.after))
+    digests = _digests(
+        side for _, c in everything if within(c.path, destroyed) for side in (c.before, c.after)
+    )
     digests -= _digests(state for _, state in Index(database).under(ROOT))
+    entry = _entry(database, position)
     _rewrite(
         database,
         [
-            (at, c)
-            for at, c in everything
-            if c.path in destroyed or c.before.data in digests or c.after.data in digests
+            (at, change)
+            for at, change in everything
+            if within(change.path, destroyed) or change.before.data in digests or change.after.data in digests
         ],
-        keep_summary_of=Ledger(database).end,
     )
+    _blank_mentions(database, destroyed)
+    # The secret may be in the command itself, as in `sed -i s/KEY//`. Its program, flags and files stay.
+    names = {change.path.rpartition("/")[2] for change in changes}
+    words = [
+        word if at < 2 or re.fullmatch(r"-\w{1,3}", word) or word.rpartition("/")[2] in names else "…"
+        for at, word in enumerate(entry.summary.split())
+    ]
+    escapes = ("it ran with OPENDOT_NO_SNAPSHOT=1, so no copy of what it destroyed is kept",)
+    _save(database, position, replace(entry, summary=" ".join(words), escapes=escapes))
 
 
-def _rewrite(database: Database, changes: list[tuple[int, Change]], keep_summary_of: int = 0) -> None:
+def _entry(database: Database, position: int) -> Entry:
+    return from_json(database.value("SELECT entry FROM records WHERE position = ?", position), Entry)
+
+
+def _save(database: Database, position: int, entry: Entry) -> None:
+    database.execute("UPDATE records SET entry = ? WHERE position = ?", (to_json(entry), position))
+
+
+def _rewrite(database: Database, changes: list[tuple[int, Change]]) -> None:
     """Digests go too, since a short secret can be guessed from one, and so do the commands that wrote it."""
     hit: dict[int, list[str]] = {}
     for position, change in changes:
@@ -85,15 +110,31 @@ def _rewrite(database: Database, changes: list[tuple[int, Change]], keep_summary
                 (encode(before), encode(after), position, fsencode(change.path)),
             )
     for position, paths in hit.items():
-        entry = from_json(database.value("SELECT entry FROM records WHERE position = ?", position), Entry)
-        if position != keep_summary_of:
-            entry = replace(
-                entry, escapes=(*entry.escapes, f"the stored versions of {some(paths)} were forgotten")
-            )
-            if entry.kind in ("shell", "background", "tool", "external"):
-                entry = replace(entry, summary=f"(forgotten: it changed {some(paths)})")
-            database.execute("UPDATE records SET entry = ? WHERE position = ?", (to_json(entry), position))
+        entry = _entry(database, position)
+        if entry.kind not in NOT_ACTIONS and entry.kind != "write":
+            entry = _blank(entry, f"it changed {some(paths)}")
+        escapes = (*entry.escapes, f"the stored versions of {some(paths)} were forgotten")
+        _save(database, position, replace(entry, escapes=escapes))
     database.set_fact("purge", True)
+
+
+def _blank_mentions(database: Database, paths: Collection[str]) -> None:
+    """A command that was refused, or changed nothing, may still spell out what it meant to write there."""
+    names = {path.rpartition("/")[2] for path in paths} - {ROOT}
+    for position, text in database.execute(
+        "SELECT position, entry FROM records r WHERE kind = 'shell' "
+        "AND NOT EXISTS (SELECT 1 FROM changes WHERE position = r.position)"
+    ).fetchall():
+        entry = from_json(text, Entry)
+        if named := names.intersection(re.split(r"[\s/<>'\";|&()]+", entry.summary)):
+            _save(database, position, _blank(entry, f"it named {some(sorted(named))}"))
+
+
+def _blank(entry: Entry, why: str) -> Entry:
+    escapes = ("it had effects that were not captured",) if entry.escapes else ()
+    return replace(
+        entry, summary=f"(forgotten: {why})", refusal=entry.refusal and "(forgotten)", escapes=escapes
+    )
 
 
 def purge(database: Database) -> None:

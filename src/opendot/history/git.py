@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from opendot.history.contents import Damaged
-from opendot.history.states import Kind, State
+from opendot.history.states import ROOT, Kind, State
 
 
 class Role(Enum):
@@ -38,16 +38,18 @@ _ROLES = {
     Role.SETTING: r"config(?:\.worktree)?|description|(?:hooks|info)(?:/.*)?",
 }
 _KNOWN = "|".join(f"(?P<{role.name}>{pattern})" for role, pattern in _ROLES.items())
+_OBJECT_ANYWHERE = r"(?s)(?:(.*)/)?(objects/(?:[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,}\.\w+))"
 _PART = rf"(?s)(?P<inner>(?:modules/.+?|worktrees/[^/]+)/)??(?P<name>{_KNOWN})"
 
 
 def part_of(path: str) -> Part | None:
     """Where a path stands in a repository. A submodule or a worktree is a repository of its own."""
-    if ".git" not in path:
+    if ".git" not in path and "objects/" not in path:
         return None
     above, found, inside = f"/{path}/".partition("/.git/")
-    if not found:
-        return None
+    if not found:  # a repository under another name is known by its objects
+        match = re.fullmatch(_OBJECT_ANYWHERE, path)
+        return Part(match[1] or ROOT, match[2], Role.OBJECT) if match else None
     repository, inside = f"{above}/.git"[1:], inside[:-1]
     if not inside:
         return Part(repository, "", Role.REPOSITORY)

@@ -1,7 +1,10 @@
 """Seeing a journal through to its record, now or after a crash."""
 
 import os
-from contextlib import closing
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 from blake3 import blake3
 from msgspec.structs import replace
@@ -25,26 +28,42 @@ def carry_out(entry: Entry, steps: list[Step], marks: list[Mark], disk: Disk, tr
         disk.capture.flush()
         database.set_fact("journal", journal)
     restore = Restore(journal, disk.scope, disk.capture.contents)
-    with restore.folders_open():
-        try:
-            restore.stage(steps)
-        except BaseException as error:
-            restore.sweep()
-            database.set_fact("journal", None)
-            if isinstance(error, OSError):
-                raise OpendotError(
-                    f"Could not write {error.filename}: {error.strerror}. Nothing was changed.",
-                    "Try again once that is put right.",
-                ) from error
-            raise
-        _switch(restore, steps, disk)
-    restore.set_folder_modes(steps)
-    position = _record(journal, restore.failed, tracker)
+    with ExitStack() as rest:
+        with restore.folders_open():
+            try:
+                restore.stage(steps)
+            except BaseException as error:
+                restore.sweep()
+                database.set_fact("journal", None)
+                if isinstance(error, OSError):
+                    raise OpendotError(
+                        f"Could not write {error.filename}: {error.strerror}. Nothing was changed.",
+                        "Try again once that is put right.",
+                    ) from error
+                raise
+            rest.enter_context(_deaf_to_ctrl_c())
+            _switch(restore, steps, disk)
+        restore.set_folder_modes(steps)
+        position = _record(journal, restore.failed, tracker)
     if restore.failed:
         reasons = some([f"{path} ({reason})" for path, reason in restore.failed.items()])
         rest = " The rest was done, and is recorded." if len(restore.failed) < len(steps) else ""
         raise OpendotError(f"Could not change {reasons}.{rest}", "Try again once that is put right.")
     return position
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Once names are being switched, finishing is quicker and clearer than stopping half way."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or handler is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _switch(restore: Restore, steps: list[Step], disk: Disk) -> None:
@@ -59,7 +78,7 @@ def _switch(restore: Restore, steps: list[Step], disk: Disk) -> None:
         restore.sweep()
 
 
-def resume(journal: Journal, tracker: Tracker) -> None:
+def resume(journal: Journal, tracker: Tracker) -> int:
     """Finishes what was cut off. A path that the user has changed since is left as they made it."""
     with closing(Storing(tracker.index.database, None, verify=True)) as capture:
         disk = Disk(tracker.scope, capture)
@@ -81,7 +100,7 @@ def resume(journal: Journal, tracker: Tracker) -> None:
                 steps = []
             _switch(restore, steps, disk)
         restore.set_folder_modes(steps)
-    _record(replace(journal, entry=replace(journal.entry, interrupted=True)), restore.failed, tracker)
+    return _record(replace(journal, entry=replace(journal.entry, interrupted=True)), restore.failed, tracker)
 
 
 def _rest_of(step: Step, disk: Disk, restore: Restore) -> Step | None:
@@ -148,5 +167,5 @@ def _record(journal: Journal, failed: dict[str, str], tracker: Tracker) -> int:
 def _try_lstat(path: str) -> os.stat_result | None:
     try:
         return lstat(path)
-    except PermissionError:
+    except OSError:
         return None

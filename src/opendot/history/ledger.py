@@ -74,7 +74,7 @@ class Ledger:
             f"SELECT position, action, entry, {_NOT_REDONE}, "
             "EXISTS (SELECT 1 FROM standing_reverts s WHERE s.position = r.position) "
             f"FROM records r WHERE {condition} ORDER BY position DESC LIMIT ?",
-            (*parameters, -1 if last is None else last),
+            (*parameters, -1 if last is None else min(last, 2**62)),
         ).fetchall()
         horizon = self.horizon
         return [self._record(horizon, *row) for row in reversed(rows)]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from opendot.errors import Cancelled, OpendotError
 
+_PURPOSE_SIZE = 400
 _PATIENCE = 0.5
 _holders: dict[Path, int] = {}
 
@@ -49,10 +50,14 @@ class Lock:
                 _holders[self._file] = threading.get_ident()
                 try:
                     with suppress(OSError):  # a full disk costs only the name of the holder
-                        os.pwrite(handle, os.fsencode(f"{os.getpid()} {purpose[:80]}\0"), 0)
+                        os.pwrite(
+                            handle, f"{os.getpid()} {purpose[:80]}".encode().ljust(_PURPOSE_SIZE, b"\0"), 0
+                        )
                     yield
                 finally:
                     del _holders[self._file]
+                    with suppress(OSError):  # the purpose may hold a secret that is to be forgotten
+                        os.pwrite(handle, bytes(_PURPOSE_SIZE), 0)
                     fcntl.flock(handle, fcntl.LOCK_UN)  # a forked child would keep it past the close
             finally:
                 self._turn.release()
@@ -66,7 +71,9 @@ class Lock:
             raise Busy
         started, told = time.monotonic(), False
         while True:
-            pid, _, purpose = os.fsdecode(os.pread(handle, 400, 0)).partition("\0")[0].partition(" ")
+            pid, _, purpose = (
+                os.fsdecode(os.pread(handle, _PURPOSE_SIZE, 0)).partition("\0")[0].partition(" ")
+            )
             if _holders.get(self._file) == threading.get_ident() or (not told and pid in _our_ancestors()):
                 raise OpendotError(
                     f"This was called from inside another action ({purpose}), so it did nothing.",

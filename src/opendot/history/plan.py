@@ -15,6 +15,7 @@ from opendot.history.states import ABSENT, ROOT, Change, Kind, State, Why, ances
 DEFAULT_MODE = -1
 """In place of a mode: whatever the umask gives."""
 
+UNSAVED = "what is there now cannot be saved first"
 _REBUILDABLE = (Why.DEPENDENCY, Why.CACHE)
 
 
@@ -69,6 +70,12 @@ class Plan:
             state = self._step_back(state, change, on_edit)
         if state is now or self.same(path, state, now):
             return
+        if now.why is Why.NO_ROOM and state.kind is not Kind.ABSENT:
+            if not self.conflict(path, "saving what is there now would take the store past its limit"):
+                return
+            now = self.disk.store_anyway(path)
+        if on_edit is OnEdit.KEEP and now.kind is Kind.FILE and writer_of(self.disk.scope.full(path)):
+            return
         if now.kind is Kind.UNCAPTURED and not (now.why is Why.UNREADABLE and now.looks_like(state)):
             self._spare(path, now, state)
         else:
@@ -98,6 +105,8 @@ class Plan:
         if self.same(path, state, after) or (
             Kind.UNCAPTURED in (state.kind, after.kind) and state.looks_like(after)
         ):
+            return before
+        if state.why and before.kind is Kind.ABSENT:  # it will be spared, whoever made it what it is
             return before
         if self.same(path, state, before):
             return state
@@ -140,7 +149,7 @@ class Plan:
         if target.kind is Kind.ABSENT:
             self.left[path] = f"it is {now.why.words}"
         else:
-            self.conflicts[path] = f"what is there now cannot be saved first, as it is {now.why.words}"
+            self.conflicts[path] = f"{UNSAVED}, as it is {now.why.words}"
 
     def finish(self) -> None:
         """Makes the targets a tree that can exist."""
@@ -183,7 +192,7 @@ class Plan:
                 return
         del self.targets[folder]
         if becomes_something:
-            self.conflicts.setdefault(folder, "it is a folder that holds files which cannot be saved first")
+            self.conflicts.setdefault(folder, f"{UNSAVED}, as some of what it holds cannot")
         else:
             self.left[folder] = "it holds other files"
 

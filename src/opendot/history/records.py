@@ -33,6 +33,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """opendot was cut off, and the changes are what the next start found."""
     forgets: bool = False
     """It ran under OPENDOT_NO_SNAPSHOT=1: every copy of what it destroyed was removed."""
+    precedes: int | None = None
+    """An outside edit that was made before this action, though found after it."""
     actions: tuple[int, ...] = ()
     """The actions that an undo or redo concerned."""
     takes_back: int | None = None

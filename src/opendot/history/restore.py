@@ -47,9 +47,10 @@ def new_journal(entry: Entry, steps: list[Step], marks: list[Mark], scope: Scope
         steady = (above for above in [folder, *ancestors(folder)] if above not in unsteady)
         staging[folder] = next(steady, os.path.dirname(scope.root))
         for path in (folder, staging[folder]):
-            info = lstat(scope.full(path))
-            if info and stat.S_ISDIR(info.st_mode) and not os.access(scope.full(path), os.W_OK | os.X_OK):
-                closed[path] = stat.S_IMODE(info.st_mode)
+            if not os.access(scope.full(path), os.W_OK | os.X_OK):
+                with suppress(OSError):
+                    if stat.S_ISDIR(mode := os.lstat(scope.full(path)).st_mode):
+                        closed[path] = stat.S_IMODE(mode)
     return Journal(entry, steps, marks, os.urandom(6).hex(), staging, closed)
 
 
@@ -71,7 +72,7 @@ class Restore:
 
     def sweep(self) -> None:
         for path in self._temporary.values():
-            with suppress(FileNotFoundError, NotADirectoryError):
+            with suppress(OSError):
                 os.unlink(path)
 
     @contextmanager

@@ -1,21 +1,23 @@
 """Which recorded changes an undo or a redo means."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec import Struct, field
 
 from opendot.errors import OpendotError, UsageError
 from opendot.history import git
 from opendot.history.ledger import Ledger, Mark
 from opendot.history.records import Entry, Record, label, some
-from opendot.history.states import Change, Kind, within
+from opendot.history.states import Change, Kind, ancestors, within
 
 SIDECARS = ("-wal", "-shm", "-journal")
 _A_WHILE = 5.0
+_FEW = 50
 _FORCED_REDO = "(kind = 'redo' AND pinned)"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selector:
+class Selector(Struct, frozen=True, kw_only=True):
     id: int | None = None
     redo: bool = False
     only: bool = False
@@ -28,10 +30,10 @@ class Selector:
     keep: tuple[str, ...] = ()
     """Paths whose changes were really the user's: they count as dealt with, and stay as they are."""
     held: bool = False
+    spares_jobs: bool = False
 
 
-@dataclass
-class Selection:
+class Selection(Struct, dict=True):
     entry: Entry
     records: list[Record]
     changes: list[tuple[int, Change]] = field(default_factory=list)
@@ -39,23 +41,33 @@ class Selection:
     marks: list[Mark] = field(default_factory=list)
 
     @property
+    def unwatched(self) -> bool:
+        """Whether it takes in a stretch of time in which the user may well have been at work."""
+        return any(
+            record.kind == "background" or (record.id and record.interrupted) for record in self.records
+        )
+
+    @cached_property
     def doubtful(self) -> list[str]:
-        """Existing files that changed during a long command, and so may have been saved by the user."""
+        """What changed during a long command, and so may be the user's work: existing files, repositories
+        whose refs moved, and new files unless there are many."""
         long = {
             record.position
             for record in self.records
-            if record.id and record.kind != "sandbox" and (record.seconds > _A_WHILE or record.interrupted)
+            if record.id and record.kind != "sandbox"
+            if record.seconds > _A_WHILE or record.interrupted or record.kind == "background"
         }
-        return sorted(
-            {
-                change.path
-                for position, change in self.changes
-                if position in long
-                and change.before.kind is Kind.FILE
-                and not change.incidental
-                and not git.part_of(change.path)
-            }
-        )
+        altered, added = set(), set()
+        for position, change in self.changes:
+            if position not in long or change.incidental:
+                continue
+            if part := git.part_of(change.path):
+                altered.update([part.repository] if part.role is git.Role.REF else [])
+            elif change.before.kind is Kind.FILE:
+                altered.add(change.path)
+            elif change.after.kind is Kind.FILE:
+                added.add(change.path)
+        return sorted(altered) + (sorted(added - altered) if len(added) <= _FEW else [])
 
 
 def sqlite_base(path: str) -> str:
@@ -92,6 +104,10 @@ def _undo(ledger: Ledger, selector: Selector) -> Selection:
         ]
         if taken or (not record.changes and not selector.paths):
             selection.records.append(record)
+    if not selector.exact:
+        _take_forced_redos(ledger, selection, first, wanted)
+    if selector.paths:
+        _take_folders_above(ledger, selection)
     if not selector.exact and not any(
         record.changes and record.state == "applied" for record in selection.records
     ):
@@ -112,6 +128,8 @@ def _start(ledger: Ledger, selector: Selector) -> Record:
     condition = f"(action IS NOT NULL OR {_FORCED_REDO})" if plain else "action IS NOT NULL"
     if selector.turn:
         condition += " AND turn IS NOT NULL"
+    if selector.spares_jobs:
+        condition += " AND kind != 'background'"
     position = ledger.last_applied(
         f"{condition} AND coalesce(session = ?, ?)",
         selector.session,
@@ -132,14 +150,45 @@ def _range(ledger: Ledger, first: Record, selector: Selector) -> list[Record]:
         if first.turn is None:
             raise OpendotError(f"Action {label(first.id or 0)} was not part of a turn.", "Leave out --turn.")
         return ledger.select("action IS NOT NULL AND session IS ? AND turn = ?", first.session, first.turn)
-    records = ledger.select("position >= ?", first.position)
+    records, id = ledger.select("position >= ?", first.position), first.id or 0
     if selector.exact:
-        return [record for record in records if min(record.actions, default=first.id or 0) >= (first.id or 0)]
-    return [
+        return [r for r in records if min(r.actions, default=id) >= id and not came_before(r, id)]
+    return [first] + [
         record
-        for record in records
-        if record.id is not None and (selector.session in (None, record.session) or record is records[0])
+        for record in records[1:]
+        if record.id is not None and selector.session in (None, record.session)
+        if not (selector.spares_jobs and record.kind == "background")
     ]
+
+
+def came_before(entry: Entry, action: int) -> bool:
+    return entry.precedes is not None and entry.precedes <= action
+
+
+def _take_forced_redos(
+    ledger: Ledger, selection: Selection, first: Record, wanted: Callable[[str], bool]
+) -> None:
+    """Where a redo put these actions over a version of the user's, that version is what they go back to."""
+    positions = {record.id: record.position for record in selection.records}
+    for redo in ledger.restores(first.position):
+        if redo.kind == "redo" and redo.pinned and positions.keys() >= set(redo.actions):
+            redone = {positions[id] for id in redo.actions}
+            own = {c.path: c for c, gone in ledger.changes(redo.position) if not gone and wanted(c.path)}
+            changes = [(at, c) for at, c in selection.changes if not (at in redone and c.path in own)]
+            changes += [(redo.position, change) for change in own.values()]
+            selection.changes = sorted(changes, key=lambda found: found[0])
+            selection.marks += [(redo.position, path) for path in own]
+
+
+def _take_folders_above(ledger: Ledger, selection: Selection) -> None:
+    """A path comes back into the folders that it had, with their modes."""
+    chosen = {change.path for _, change in selection.changes}
+    above = {folder for path in chosen for folder in ancestors(path)} - chosen
+    for record in selection.records:
+        for change, gone in ledger.changes(record.position):
+            if change.path in above and change.after.kind is Kind.ABSENT and not gone:
+                selection.changes.append((record.position, change))
+                selection.marks.append((record.position, change.path))
 
 
 def _nothing_to_undo(first: Record, selector: Selector) -> OpendotError:
@@ -167,8 +216,9 @@ def _path_filter(paths: tuple[str, ...]) -> Callable[[str], bool]:
         return lambda path: True
     parts = filter(None, map(git.part_of, paths))
     whole = {part.repository for part in parts if part.role not in (git.Role.SETTING, git.Role.NOTE)}
-    whole.update(paths, map(sqlite_base, paths))
-    return lambda path: within(sqlite_base(path), whole) or path in whole
+    whole.update(paths)
+    bases = set(map(sqlite_base, paths))
+    return lambda path: within(path, whole) or sqlite_base(path) in bases
 
 
 def _undo_a_forced_redo(ledger: Ledger, redo: Record, selector: Selector) -> Selection:

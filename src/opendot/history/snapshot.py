@@ -30,6 +30,7 @@ from opendot.history.states import (
 from opendot.history.watcher import Watcher
 
 MOST_ENTRIES = 1_000_000
+_ROW_SIZE = 300
 _REREAD_UP_TO = 32 * 2**20
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _stat_data = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
@@ -92,7 +93,11 @@ class Snapshot:
             self._open[path] = False
             if path == ROOT or self._reach(parent(path), folders):
                 row = self.index.get(path)
-                if self._compare(path, lstat(self.scope.full(path)), row, self.first):
+                try:
+                    info = lstat(self.scope.full(path))
+                except OSError:  # such as a name too long to exist, or to be reached
+                    return False
+                if self._compare(path, info, row, self.first):
                     if row[0].kind is Kind.FOLDER and path not in folders:
                         self._pending.clear()
                         self._open[path] = True
@@ -207,6 +212,7 @@ class Snapshot:
         """`progress` gets the bytes read and the bytes to read, every so often."""
         files, self._files = self._files, {}
         total, done, reported = sum(file[0] for file in files.values()), 0, 0
+        self.capture.reserve(_ROW_SIZE * (len(self.rows) + sum(file[2] is NO_ROW for file in files.values())))
         fits = not files or self.capture.expect(total)
         read, root = self.capture.file, self.scope.root
         for path in list(files) if fits else sorted(files, key=lambda path: files[path][0]):

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -44,6 +44,8 @@ class Store:
         self._reading = threading.RLock()
         self._opening = threading.Lock()
         self._recorders: dict[str, Recorder] = {}
+        self.on_recovered: Callable[[Recorder, Record], None] = lambda recorder, record: None
+        """Told, under the lock, of an action that was cut off and has now been recorded."""
 
     @cached_property
     def _log_size(self) -> int:
@@ -71,7 +73,7 @@ class Store:
         """A consistent view, after finishing whatever a crash cut off. Only its reading methods may be used."""
         with self.explaining(), self._reading:
             recorder = self._recorder("read")
-            if recorder.database.value("SELECT 1 FROM facts WHERE name IN ('journal', 'intent', 'purge')"):
+            if recorder.unfinished:
                 # A reader can do without: it must work on a full disk too.
                 with suppress(Busy, OpendotError), self.writing("recovering", None):
                     pass
@@ -87,7 +89,8 @@ class Store:
                 if alone:
                     locks.enter_context(self._first_lock.held(purpose, waiter))
                 locks.enter_context(self._action_lock.held(purpose, waiter))
-                recorder.recover()
+                if recorder.unfinished and (record := recorder.recover()):
+                    self.on_recovered(recorder, record)
             yield recorder
 
     def note(self, entry: Entry) -> Record:
@@ -99,7 +102,10 @@ class Store:
     def first_snapshot(self, waiter: Waiter, progress: Progress = lambda done, total: None) -> bool:
         """Returns once there is one, whoever took it; True if there was none when it was called."""
         with self.reading() as reader:
-            if coverage(reader.database):
+            found = coverage(reader.database)
+            rules = reader.tracker.scope.skip, reader.tracker.scope.snapshot
+            retry = found == "too-big" and not self.too_big and last_rules(reader.database) != rules
+            if found and not retry:
                 return False
         with self.explaining():
             tracker = self._recorder("write").tracker
@@ -107,6 +113,8 @@ class Store:
                 self._first_lock.held("the first snapshot", waiter),
                 closing(Database(self.folder, self._log_size)) as database,
             ):
+                if retry:
+                    database.set_fact("coverage", None)
                 if not coverage(database):
                     tracker.first(database, self.limit, progress, waiter.check)
         return True
@@ -130,6 +138,5 @@ class Store:
     def close(self) -> None:
         with self._reading, self._opening:
             for recorder in self._recorders.values():
-                recorder.tracker.close()
-                recorder.database.close()
+                recorder.close()
             self._recorders.clear()

@@ -3,26 +3,27 @@
 import os
 from collections.abc import Collection
 from contextlib import closing
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from opendot.errors import Conflict, OpendotError
-from opendot.history import journal, units
+from opendot.history import git, journal, units
 from opendot.history.capture import Capture
 from opendot.history.diff import FileDiff, diffs
 from opendot.history.disk import Disk
-from opendot.history.effects import LOCK_FILES, classify
-from opendot.history.plan import Plan
+from opendot.history.effects import LOCK_FILES
+from opendot.history.plan import UNSAVED, Plan
 from opendot.history.recorder import Recorder
 from opendot.history.records import Record, count, label, some
-from opendot.history.selection import Selection, Selector, select
-from opendot.history.states import ROOT, Change, State, child, parent, top_down, within
+from opendot.history.selection import Selection, Selector, came_before, select
+from opendot.history.states import ROOT, Change, Kind, State, Why, child, parent, top_down, within
 from opendot.history.steps import arrange
 
+_IRREPLACEABLE = (Why.SKIPPED, Why.NO_ROOM, Why.UNREADABLE, Why.FORGOTTEN)
 
-@dataclass(frozen=True)
-class Restored:
+
+class Restored(Struct, frozen=True):
     """What an undo or a redo did."""
 
     record: Record
@@ -38,8 +39,7 @@ class Restored:
         return self.record.actions
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(Struct, frozen=True):
     """What an undo or a redo would do."""
 
     summary: str
@@ -48,19 +48,22 @@ class Preview:
     notes: tuple[str, ...]
 
 
-def restore(recorder: Recorder, selector: Selector, *, caught_up: bool) -> Restored:
+def restore(
+    recorder: Recorder, selector: Selector, *, caught_up: bool, selection: Selection | None = None
+) -> Restored:
     """`caught_up`: the whole tree has just been looked at. Otherwise only the paths that matter are."""
-    selection = select(recorder.ledger, selector)
+    selection = selection or select(recorder.ledger, selector)
     if not caught_up:
         recorder.catch_up_on(*_reach(recorder, selection))
-    with recorder.storing(verify=True, unlimited=selector.force) as capture:
+    with recorder.storing(verify=True) as capture:
         plan = _plan(recorder, selection, selector, capture, [])
         if plan.conflicts:
             raise conflict(selection.entry.kind, plan.conflicts)
         if selector.exact and not plan.targets and not selection.marks:
             raise OpendotError("Nothing to undo. The workspace is already as it was then.")
         notes = _notes(recorder, selection, selector, plan, known=caught_up)
-        entry = replace(selection.entry, pinned=plan.overruled or _replaces_outside_edits(selection, plan))
+        precious = plan.overruled or selection.unwatched or _replaces_outside_edits(selection, plan)
+        entry = replace(selection.entry, pinned=precious or bool(_lost_for_good(selection)))
         steps = arrange(plan.targets, plan.disk, recorder.tracker.index)
         position = journal.carry_out(entry, steps, selection.marks, plan.disk, recorder.tracker)
     return Restored(recorder.ledger.at(position), notes)
@@ -70,21 +73,20 @@ def preview(recorder: Recorder, selector: Selector) -> Preview:
     """Stores nothing and holds no lock."""
     selection = select(recorder.ledger, selector)
     with closing(Capture(recorder.database)) as capture:
-        unrecorded: list[Change] = []
-        if recorder.tracker.whole:
-            paths, folders = ((), [ROOT]) if selector.exact else _reach(recorder, selection)
-            found = classify(recorder.look_at(capture, paths, folders).changes.values(), ())
-            unrecorded = [change for change in found if not change.incidental]
+        paths, folders = ((), [ROOT]) if selector.exact else _reach(recorder, selection)
+        first = selection.records[0].id if selection.records else None
+        unrecorded = [
+            change
+            for entry, changes in recorder.unrecorded(capture, paths, folders)
+            if not (selector.exact and first and came_before(entry, first))
+            for change in changes
+        ]
         if selector.exact:
             end = recorder.ledger.end + 1
-            selection.changes += [
-                (end, c) for c in unrecorded if not selector.paths or within(c.path, selector.paths)
-            ]
+            selection.changes += [(end, c) for c in unrecorded if within(c.path, selector.paths or [ROOT])]
         plan = _plan(recorder, selection, selector, capture, unrecorded)
-        changes = [
-            Change(path, plan.disk.state(path), plan.targets[path])
-            for path in sorted(plan.targets, key=top_down)
-        ]
+        paths = sorted(plan.targets, key=top_down)
+        changes = [Change(path, plan.disk.state(path), plan.targets[path]) for path in paths]
         notes = _notes(recorder, selection, selector, plan, known=True)
         return Preview(selection.entry.summary, list(diffs(changes, capture.read)), plan.conflicts, notes)
 
@@ -93,10 +95,13 @@ def conflict(verb: str, paths: dict[str, str]) -> Conflict:
     lines = [f"\n  {path}: {reason}" for path, reason in sorted(paths.items())[:20]]
     more = f"\n  and {len(paths) - 20:,} more" if len(paths) > 20 else ""
     back = "redo" if verb == "undo" else "undo"
+    hint = f"With --force it goes ahead, and `opendot {back}` then brings the later versions back."
+    if any(reason.startswith(UNSAVED) for reason in paths.values()):
+        hint = "Move what cannot be saved out of the way, or make it readable, and try again."
     return Conflict(
         f"This {verb} would overwrite later work in {count(len(paths), 'path')}, so nothing was changed:"
         f"{''.join(lines)}{more}\n",
-        f"With --force it goes ahead, and `opendot {back}` then brings the later versions back.",
+        hint,
         paths,
     )
 
@@ -123,7 +128,44 @@ def _plan(
 
     plan = Plan(Disk(recorder.tracker.scope, capture), force=selector.force or selector.exact)
     units.revert_all(plan, selection.changes, later)
+    lost = _lost_for_good(selection)
+    for position, change in selection.changes if lost else ():
+        gone = lost.get(position)
+        if gone and not gone.incidental and change.change == "added" and change.after.kind is Kind.FILE:
+            plan.conflict(
+                change.path, f"it may be all that is left of {gone.path}, which cannot be brought back"
+            )
+    if selector.only or selector.turn or selector.session:
+        _mind_later_actions(recorder, selection, plan)
     return plan
+
+
+def _lost_for_good(selection: Selection) -> dict[int, Change]:
+    """For each record that deleted something uncaptured, one such change. What it added may be made from it."""
+    lost = [
+        (position, change)
+        for position, change in selection.changes
+        if change.before.why in _IRREPLACEABLE and change.after.kind is Kind.ABSENT
+    ]
+    return dict(sorted(lost, key=lambda found: not found[1].incidental))
+
+
+def _mind_later_actions(recorder: Recorder, selection: Selection, plan: Plan) -> None:
+    """A file may look undone only because an action that stays has changed it back."""
+    idle = {
+        change.path: position
+        for position, change in selection.changes
+        if change.path not in plan.targets and not change.incidental and not git.part_of(change.path)
+        if change.after.kind is Kind.FILE and not change.before.why
+    }
+    chosen = {record.position for record in selection.records}
+    later = recorder.ledger.select("action IS NOT NULL AND position > ?", min(idle.values())) if idle else []
+    for record in later:
+        for change, reverted in (
+            recorder.ledger.changes(record.position) if record.position not in chosen else ()
+        ):
+            if not reverted and record.position > idle.get(change.path, record.position):
+                plan.conflict(change.path, f"action {label(record.id or 0)} has changed it since")
 
 
 def _replaces_outside_edits(selection: Selection, plan: Plan) -> bool:
@@ -140,10 +182,12 @@ def _notes(
     if plan.overruled or _replaces_outside_edits(selection, plan):
         back = "undo" if selector.redo else "redo"
         notes.append(f"The later versions that this replaces are saved: `opendot {back}` brings them back.")
+    if selector.spares_jobs:
+        notes.append("A background job is still running. Its work is undone only when an ID takes it in.")
     reasons: dict[str, list[str]] = {}
     for path, reason in plan.left.items():
         reasons.setdefault(reason, []).append(path)
-    notes += [f"Left in place, because {reason}: {some(sorted(paths))}." for reason, paths in reasons.items()]
+    notes += [f"Left as it is, because {reason}: {some(sorted(paths))}." for reason, paths in reasons.items()]
     for record in selection.records:
         notes += [
             f"Not taken back from {label(record.id)}: {escape}." for escape in record.escapes if record.id

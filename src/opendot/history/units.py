@@ -88,8 +88,11 @@ def _revert_repository(
 
     goes = any(map(made_by_the_change, [repository, *ancestors(repository)]))
     comes_back = repository in chains and chains[repository][-1].after.kind is not Kind.FOLDER
-    if goes:
+    if goes and git.part_of(repository):
         plan.whole.add(repository)
+    elif goes:  # under another name its refs are plain files, so any later work in it is in the way
+        for path in then.keys() - chains.keys():
+            _roll_back_too(plan, path, then[path], "it was added to this repository since")
     for path, part in parts.items():
         if part.role is not Role.OBJECT or goes:
             plan.revert(path, chains[path], _ON_EDIT.get(part.role, OnEdit.CONFLICT))
@@ -108,18 +111,25 @@ def _revert_repository(
             if part.role in (*_HISTORY, Role.SETTING):
                 _roll_back_too(plan, path, then[path], git.describe(part))
     elif any(part.role in _HISTORY for part in parts.values()):
-        _mind_moved_refs(
-            plan, repository, {p: part for p, part in others.items() if part.repository == repository}, then
-        )
+        others = {path: part for path, part in others.items() if part.repository == repository}
+        _mind_moved_refs(plan, repository, parts.values(), others, then)
 
 
 def _mind_moved_refs(
-    plan: Plan, repository: str, others: dict[str, git.Part], then: dict[str, State]
+    plan: Plan,
+    repository: str,
+    own: Collection[git.Part],
+    others: dict[str, git.Part],
+    then: dict[str, State],
 ) -> None:
     """The refs that give the restored ones their meaning must not have moved. A fetch, say, does no harm."""
-    head = plan.disk.state(f"{repository}/HEAD")
-    branch = os.fsdecode(plan.disk.capture.read(head.data)) if head.kind is Kind.FILE else ""
-    vital = ("HEAD", "packed-refs", "reftable/tables.list", branch.removeprefix("ref:").strip())
+    now = plan.disk.state(f"{repository}/HEAD")
+    heads = [head for head in (now, then.get(f"{repository}/HEAD", now)) if head.kind is Kind.FILE]
+    branches = [os.fsdecode(plan.disk.capture.read(head.data)).removeprefix("ref:").strip() for head in heads]
+    vital = {"packed-refs", "reftable/tables.list"}
+    checked_out = {"HEAD", "refs/stash", *vital, *branches}
+    if any(part.name in checked_out or part.role in (Role.INDEX, Role.PROGRESS) for part in own):
+        vital.update(["HEAD", *branches[:1]])
     moved = [
         part.name
         for path, part in others.items()

@@ -5,7 +5,8 @@ import os
 import re
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from opendot.history.states import ROOT, child
 
@@ -20,8 +21,7 @@ _NAMES = _CREATE | _DELETE | _MOVED_FROM | _MOVED_TO
 _MASK = _NAMES | _MODIFY | _ATTRIB | _CLOSE_WRITE | _DELETE_SELF | _MOVE_SELF | _ONLY_FOLDERS | _DO_NOT_FOLLOW
 
 
-@dataclass
-class Touched:
+class Touched(Struct):
     paths: set[str] = field(default_factory=set)
     folders: set[str] = field(default_factory=set)
     """Made, moved or removed, so everything under them is in doubt."""

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from opendot.history.lock import Waiter
+
 if TYPE_CHECKING:
     from opendot.errors import Refused
     from opendot.guard.request import Verdict
@@ -49,3 +51,7 @@ class Caller:
     on_action: Callable[["Record"], None] = _ignore
     """Told of each action recorded for this caller: refused ones and background work too."""
     on_refusal: Callable[["Refused"], None] = _ignore
+
+
+def waiter_for(caller: Caller) -> Waiter:
+    return Waiter(caller.cancel, caller.on_notice)

@@ -12,7 +12,7 @@ from opendot.guard.judge import judge
 from opendot.guard.request import Ground, Policy, ReadPath, Request, RunCommand, Verdict
 from opendot.guard.secrets import hidden_paths
 from opendot.history.scope import Scope
-from opendot.history.states import Why
+from opendot.history.states import Why, parent
 from opendot.history.store import Store, has_history
 from opendot.history.tracker import coverage
 from opendot.settings import Settings, remember_rules
@@ -20,6 +20,8 @@ from opendot.workspace.caller import Caller, Question
 
 if TYPE_CHECKING:
     from opendot.workspace.shell import Shell
+
+_MOST_MOUNTS = 300
 
 
 class Gate:
@@ -49,7 +51,13 @@ class Gate:
         with self._store.reading() as reader:
             left_out = reader.tracker.index.uncaptured(Why.SKIPPED, Why.NO_ROOM, Why.UNREADABLE)
             too_big = coverage(reader.database) == "too-big"
-        uncaptured = tuple(Path(self._scope.full(path)) for path in left_out)
+        paths = set(left_out)
+        if fence and len(paths) > _MOST_MOUNTS:  # too many to protect one by one, so what may write them asks
+            fence = replace(fence, read_only=False)
+        while isinstance(request, RunCommand) and len(paths) > _MOST_MOUNTS:
+            deepest = max(path.count("/") for path in paths)
+            paths = {parent(path) if path.count("/") == deepest else path for path in paths}
+        uncaptured = tuple(Path(self._scope.full(path)) for path in sorted(paths))
         return replace(self._bare_ground, fence=fence, uncaptured=uncaptured, too_big=too_big)
 
     def planning(self, caller: Caller) -> bool:

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from msgspec.structs import replace
+
 from opendot.errors import OpendotError
+from opendot.history.recorder import Recorder
 from opendot.history.records import Record, label
 from opendot.history.store import Store, has_history
-from opendot.workspace.caller import Caller
+from opendot.workspace.caller import Caller, waiter_for
 
 if TYPE_CHECKING:
     from opendot.history.diff import FileDiff
@@ -29,6 +31,13 @@ class Selectors(TypedDict, total=False):
     exact: bool
     force: bool
     session: str | None
+
+
+def _minding_jobs(selector: "Selector", recorder: Recorder) -> "Selector":
+    """While a job runs, its records take in the user's edits too, and never stop coming. So an undo that
+    names no action passes over them."""
+    unnamed = selector.id is None and not (selector.turn or selector.exact)
+    return replace(selector, spares_jobs=True) if unnamed and recorder.background else selector
 
 
 class Timeline:
@@ -103,10 +112,7 @@ class Timeline:
         A file that the user saved during a long command looks like the command's work. `review` is shown such
         files, if there are any, and returns those to keep.
         """
-        selector = self._selector(id, selectors)
-        if review and not selector.exact and (doubtful := self._doubtful(selector, caller)):
-            selector = replace(selector, keep=tuple(review(doubtful)))
-        return self._restore(selector, caller)
+        return self._restore(self._selector(id, selectors), caller, review)
 
     def redo(
         self,
@@ -127,7 +133,7 @@ class Timeline:
 
         selector = self._selector(id, selectors, redo=redo)
         with self.store.reading() as reader:
-            return preview(reader, selector)
+            return preview(reader, _minding_jobs(selector, reader))
 
     def diff(
         self, id: int | None = None, *, redo: bool = False, **selectors: Unpack[Selectors]
@@ -168,29 +174,38 @@ class Timeline:
             session=selectors.get("session"),
         )
 
-    def _doubtful(self, selector: "Selector", caller: Caller | None) -> list[str]:
-        from opendot.history.selection import select
-
-        if self._actions.in_background:
-            self.catch_up(caller=caller)
-        with self.store.reading() as reader:
-            return select(reader.ledger, selector).doubtful
-
     def catch_up(self, *, caller: Caller | None = None) -> None:
         """Records outside edits and background work now, rather than before the next action."""
-        from opendot.workspace.actions import waiter_for
+        self._actions.snapshot(caller or Caller())
 
-        waiter = waiter_for(caller or Caller())
-        with self.store.writing("a snapshot", waiter) as recorder, self.store.explaining():
-            self._actions.catch_up(recorder, (), waiter)
+    def _restore(
+        self,
+        selector: "Selector",
+        caller: Caller | None,
+        review: Callable[[list[str]], Sequence[str]] | None = None,
+    ) -> "Restored":
+        from opendot.history.selection import select
+        from opendot.history.undoing import Restored, restore
 
-    def _restore(self, selector: "Selector", caller: Caller | None) -> "Restored":
-        from opendot.history.undoing import restore
-        from opendot.workspace.actions import waiter_for
-
-        waiter = waiter_for(caller or Caller())
-        with self.store.writing("redo" if selector.redo else "undo", waiter) as recorder:
+        caller, verb = caller or Caller(), "redo" if selector.redo else "undo"
+        with self.store.writing(verb, waiter_for(caller)) as recorder:
             with self.store.explaining():
-                caught_up = self._actions.catch_up(recorder, (), waiter, only=None if selector.exact else ())
-            with self.store.explaining("Nothing is lost: what it had begun is finished at the next start."):
-                return restore(recorder, selector, caught_up=caught_up)
+                # Asked again after a crash, it means the same undo, not one more.
+                resumed, recorder.resumed = recorder.resumed, None
+                if (
+                    resumed
+                    and resumed == recorder.ledger.end
+                    and (record := recorder.ledger.at(resumed)).kind == verb
+                ):
+                    return Restored(record, (f"This finished the {verb} that had been cut off.",))
+                caught_up = self._actions.catch_up(recorder, (), caller, only=None if selector.exact else ())
+                selector = _minding_jobs(selector, recorder)
+                selection = select(recorder.ledger, selector)
+            if review is None or selector.exact or not selection.doubtful:
+                with self.store.explaining(
+                    "Nothing is lost: what it had begun is finished at the next start."
+                ):
+                    return restore(recorder, selector, caught_up=caught_up, selection=selection)
+        # Nobody is asked under the lock. The id keeps a newer action from taking this one's place meanwhile.
+        keep = tuple(review(selection.doubtful))
+        return self._restore(replace(selector, id=selection.entry.actions[0], keep=keep), caller)

@@ -13,8 +13,7 @@ from opendot.history.database import FILE_NAME, Database
 from opendot.history.ledger import Ledger
 from opendot.history.states import ROOT, Kind, Why
 from opendot.history.tracker import coverage
-from opendot.workspace.actions import waiter_for
-from opendot.workspace.caller import Caller
+from opendot.workspace.caller import Caller, waiter_for
 from opendot.workspace.timeline import StrPath
 from opendot.workspace.workspace import Workspace
 
@@ -75,6 +74,8 @@ def check(workspace: Workspace, *, repair: bool = False, caller: Caller | None =
         if repair:
             checking.discard_damaged(recorder.database)
             recorder.catch_up()
+            if coverage(recorder.database) == "too-big" and not workspace.store.too_big:
+                recorder.database.set_fact("coverage", None)  # the next action tries again
         return checking.check(recorder.database)
 
 

@@ -1,36 +1,37 @@
 """`Workspace`: every change to the user's files goes through it."""
 
 import os
+import re
 import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from msgspec.structs import replace
+from msgspec import Struct
 
+from opendot import guard
 from opendot.errors import OpendotError
-from opendot.guard.request import CallTool, ReadPath, RunCommand, Verdict, WritePath
 from opendot.history.lock import Waiter
 from opendot.history.records import Record
 from opendot.history.scope import Scope
 from opendot.history.selection import SIDECARS
 from opendot.history.states import ancestors
 from opendot.history.store import Store
+from opendot.history.writing import write
 from opendot.settings import Settings, load
-from opendot.workspace.actions import Actions, Admitted, waiter_for
-from opendot.workspace.caller import Caller
+from opendot.workspace.actions import Actions, Admitted
+from opendot.workspace.caller import Caller, waiter_for
 from opendot.workspace.timeline import StrPath, Timeline
 
 if TYPE_CHECKING:
+    from opendot.guard.request import Verdict
     from opendot.workspace.gate import Gate
     from opendot.workspace.shell import Job, Shell
 
 
-@dataclass(frozen=True)
-class Ran:
+class Ran(Struct, frozen=True):
     status: int
     output: str
     timed_out: bool
@@ -70,6 +71,7 @@ class Workspace(Timeline):
         self._shell, self._sandboxed = shell, shell is not None
         self._gate: Gate | None = None
         self._actions = Actions(root, self.store, lambda: self.gate, self._busy, self.mask)
+        self.store.on_recovered = lambda recorder, record: self._actions.found(recorder, record, Caller())
         self._starting = threading.RLock()
         self._closing = threading.Event()
         self._preparing: threading.Thread | None = None
@@ -88,7 +90,8 @@ class Workspace(Timeline):
         if self._preparing:
             self._preparing.join()
         try:
-            if self._shell and self._actions.in_background:
+            self._actions.background.close()
+            if self._shell and self._actions.background.caller:
                 self._shell.stop_all()
                 self.catch_up()
         finally:
@@ -153,9 +156,9 @@ class Workspace(Timeline):
 
     def explain(
         self, command: str, unfenced: bool = False, *, cwd: Path | None = None, caller: Caller | None = None
-    ) -> Verdict:
+    ) -> "Verdict":
         """The verdict that this command would get from the model. Runs nothing."""
-        request = RunCommand(command, cwd or self.root, unfenced, caller.by_model if caller else True)
+        request = guard.RunCommand(command, cwd or self.root, unfenced, caller.by_model if caller else True)
         if self.scope.skip:  # only a snapshot finds the folders that the rules leave out
             self.store.first_snapshot(Waiter())
         return self.gate.verdict(request, caller or Caller())
@@ -174,23 +177,24 @@ class Workspace(Timeline):
         """Runs bash text or an argument list as one action: judged, fenced and recorded."""
         caller, cwd = caller or Caller(), cwd or self.root
         text = command if isinstance(command, str) else shlex.join(command)
-        request = RunCommand(text, cwd, unfenced, caller.by_model)
+        request = guard.RunCommand(text, cwd, unfenced, caller.by_model)
         with (
             self._actions.admit("shell", text, caller, request) as admitted,
-            self._actions.recording(admitted, caller) as recording,
+            self._actions.recording(admitted, caller),
         ):
+            fenced, read_only = self._confinement(admitted, caller)
             done = self.shell.run(
                 command,
-                fenced=not admitted.verdict.leaves_fence,
+                fenced=fenced,
                 cwd=cwd,
-                read_only=self._read_only(admitted, caller),
+                read_only=read_only,
                 timeout=timeout,
                 on_output=on_output,
                 cancel=caller.cancel,
                 terminal=terminal,
             )
-            recording.entry = replace(recording.entry, status=done.status)
-        if admitted.verdict.no_snapshot:
+            admitted.status = done.status
+        if admitted.entry.forgets:
             import shutil
 
             shutil.rmtree(self.settings.data / "cache", ignore_errors=True)
@@ -201,41 +205,46 @@ class Workspace(Timeline):
     def start_job(self, command: str, *, unfenced: bool = False, caller: Caller | None = None) -> "Job":
         """Starts a command in the background. What it changes is recorded between actions."""
         caller = caller or Caller()
-        request = RunCommand(command, self.root, unfenced, caller.by_model)
+        request = guard.RunCommand(command, self.root, unfenced, caller.by_model)
         with self._actions.admit("shell", command, caller, request) as admitted:
-            if admitted.verdict.no_snapshot:
+            if admitted.entry.forgets:
                 raise OpendotError(
                     "OPENDOT_NO_SNAPSHOT=1 cannot be used on a background job.", "Run it directly."
                 )
             with self._actions.recording(admitted, caller):
-                fenced, read_only = not admitted.verdict.leaves_fence, self._read_only(admitted, caller)
+                fenced, read_only = self._confinement(admitted, caller)
                 return self.shell.start(command, fenced=fenced, cwd=self.root, read_only=read_only)
 
-    def _read_only(self, admitted: Admitted, caller: Caller) -> Sequence[Path]:
-        ground = admitted.ground
-        if not (ground and ground.fence) or admitted.verdict.leaves_fence:
-            return ()
+    def _confinement(self, admitted: Admitted, caller: Caller) -> tuple[bool, Sequence[Path]]:
+        """Whether the command stays in the fence, and what it may not write there."""
+        assert admitted.judged
+        ground, verdict = admitted.judged
+        if verdict.leaves_fence or not ground.fence:
+            return not verdict.leaves_fence, ()
         if self.gate.planning(caller):
-            return [self.root]
-        return ground.uncaptured if ground.fence.read_only else ()
+            return True, [self.root]
+        return True, ground.uncaptured if ground.fence.read_only else ()
 
     def resolve(self, path: StrPath) -> Path:
         """The real path that a file tool means. Gives no verdict."""
         return Path(os.path.realpath(self._given(path)))
 
     def _given(self, path: StrPath) -> Path:
-        if "\0" in os.fspath(path):
-            raise OpendotError("A path cannot hold a NUL character.")
+        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", os.fspath(path)):
+            raise OpendotError("A path cannot hold a NUL or half of a Unicode character.")
         return self.shell.locate(self.root / os.path.expanduser(path))
 
     def may_read(self, path: StrPath, *, caller: Caller | None = None) -> bool:
         caller = caller or Caller()
-        return self.gate.verdict(ReadPath(self._given(path), caller.tool or "read"), caller).verdict == "run"
+        return (
+            self.gate.verdict(guard.ReadPath(self._given(path), caller.tool or "read"), caller).verdict
+            == "run"
+        )
 
     def readable(self, path: StrPath, *, caller: Caller | None = None) -> Path:
         """Judges a read, and returns the real path to open."""
         caller = caller or Caller()
-        request = ReadPath(self._given(path), caller.tool or "read")
+        request = guard.ReadPath(self._given(path), caller.tool or "read")
         self.gate.settle(self.gate.verdict(request, caller), f"{request.tool} {path}", request.tool, caller)
         return self.resolve(path)
 
@@ -258,9 +267,9 @@ class Workspace(Timeline):
             )
 
         with self._admit_file(path, summary, caller) as admitted, self.store.explaining():
-            at_risk = bool(admitted.verdict.escapes)
+            at_risk = bool(admitted.entry.escapes)
             admitted.records.append(
-                admitted.recorder.write(admitted.entry, admitted.targets[0], produce, at_risk=at_risk)
+                write(admitted.recorder, admitted.entry, admitted.targets[0], produce, at_risk=at_risk)
             )
         return admitted.records[0]
 
@@ -280,14 +289,14 @@ class Workspace(Timeline):
 
     @contextmanager
     def _admit_file(self, path: StrPath, summary: str | None, caller: Caller) -> Iterator[Admitted]:
-        request, real = WritePath(self._given(path), caller.tool or "write"), self.resolve(path)
+        request, real = guard.WritePath(self._given(path), caller.tool or "write"), self.resolve(path)
         summary = summary or f"{request.tool} {self._actions.name(real)}"
         if os.path.isfile(real) and real.stat().st_nlink > 1:  # only a snapshot finds its other names
             self.store.first_snapshot(waiter_for(caller))
         with self._actions.admit(
             "write", summary, caller, request, targets=[real], files_only=True
         ) as admitted:
-            if self.resolve(path) != real or admitted.verdict.targets not in ((), (real,)):
+            if self.resolve(path) != real or len(set(admitted.targets)) > 1:
                 raise OpendotError(f"{path} has just become a link to somewhere else, so it was not written.")
             yield admitted
 
@@ -303,7 +312,7 @@ class Workspace(Timeline):
         """Whatever the block changes is one action, also if it raises. Dependency folders that it will change
         are captured if they are named in `targets`."""
         caller = caller or Caller()
-        request = CallTool(caller.tool, "change") if caller.tool else None
+        request = guard.CallTool(caller.tool, "change") if caller.tool else None
         paths = [Path(self.scope.full(self.name(target))) for target in targets]
         with (
             self._actions.admit(kind, summary, caller, request, targets=paths) as admitted,
@@ -317,7 +326,7 @@ class Workspace(Timeline):
     ) -> Iterator[None]:
         """An action beyond the workspace. It asks, and is not undoable but for the files that it changes here."""
         caller = caller or Caller()
-        request = CallTool(caller.tool or "external", "external", host)
+        request = guard.CallTool(caller.tool or "external", "external", host)
         with (
             self._actions.admit("external", summary, caller, request) as admitted,
             self._actions.recording(admitted, caller),
@@ -334,5 +343,5 @@ class Workspace(Timeline):
     ) -> None:
         """The verdict and the question alone, for a tool that only reads or a step within an action."""
         caller = caller or Caller()
-        request = CallTool(caller.tool or "external", effect, host)
+        request = guard.CallTool(caller.tool or "external", effect, host)
         self.gate.settle(self.gate.verdict(request, caller), summary, request.tool, caller)
