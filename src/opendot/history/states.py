@@ -84,7 +84,8 @@ class State(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     def looks_like(self, other: "State") -> bool:
         """The best that can be said without content: the same inode, not written since."""
-        return (self.inode, self.size, self.mtime) == (other.inode, other.size, other.mtime)
+        known = self.inode != 0
+        return known and (self.inode, self.size, self.mtime) == (other.inode, other.size, other.mtime)
 
 
 ABSENT = State(Kind.ABSENT)
