@@ -188,6 +188,17 @@ def test_a_read_only_folder_holds_exactly_when_the_probe_says_so(make_fenced, pr
     assert shell.holds.read_only or shell.holds.name == "landlock"
 
 
+def test_a_read_only_folder_cannot_be_carried_off_but_its_neighbours_move_freely(make_fenced, project):
+    (data := project / "app/deep/data").mkdir(parents=True)
+    (project / "app/deep/note").touch()
+    shell = make_fenced()
+    assert (
+        shell.run("ln app/deep/note linked && mkdir app/new && rmdir app/new", read_only=[data]).status == 0
+    )
+    outcome = shell.run("mv app/deep app/other || mv app web", read_only=[data])
+    assert data.exists() == outcome.hit_fence == shell.holds.read_only
+
+
 def test_a_read_only_workspace_holds_for_that_command_alone(make_fenced, project):
     shell = make_fenced()
     assert shell.run("mktemp && touch planned", read_only=[project]).hit_fence

@@ -23,7 +23,7 @@ def render(fence: Description) -> Launch:
     if not TMP.is_relative_to(fence.root):
         tmp_mounts, hidden = _private_tmp(fence)
         mounts += tmp_mounts
-    mounts += [_bind("--bind", path) for path in (fence.scratch, fence.root, *_pinned(fence))]
+    mounts += [_bind("--bind", fence.scratch), _workspace(fence)]
     mounts += [_bind("--ro-bind", path) for path in fence.read_only]
     # A folder is covered by an empty one. A file is covered by a device that the mount forbids opening.
     folders = [path for path in hidden if _on_host(path).is_dir()]
@@ -62,13 +62,14 @@ def _on_host(path: Path) -> Path:
     return TMP / path.relative_to(HOST_TMP) if path.is_relative_to(HOST_TMP) else path
 
 
-def _pinned(fence: Description) -> list[Path]:
-    """The folders between the root and a hidden path. As mount points, they cannot be renamed with it."""
-    return sorted(
-        {
-            folder
-            for path in fence.hidden
-            for folder in path.parents
-            if fence.root in folder.parents and not any(map(folder.is_relative_to, fence.read_only))
-        }
-    )
+def _workspace(fence: Description) -> _Mount:
+    """The workspace, in which no folder can be renamed with a hidden or read-only path in it.
+
+    Linux refuses to rename a mount point, even one in a view that is covered. So the folders become mount
+    points beneath the real workspace, where they put no boundary in the way of moving or linking a file.
+    """
+    guarded = (*fence.hidden, *fence.read_only)
+    folders = {folder for path in guarded for folder in path.parents if fence.root in folder.parents}
+    pins = [word for folder in sorted(folders, reverse=True) for word in ("--tmpfs", str(folder))]
+    root = str(fence.root)
+    return fence.root, (*(("--ro-bind", root, root, *pins) if pins else ()), "--bind", root)
