@@ -28,8 +28,8 @@ def deny(reason: str) -> Verdict:
     return Verdict("deny", (reason,))
 
 
-def denied(what: str, by: Rule) -> Verdict:
-    return deny(f"{what} matches the deny rule `{by.text}`")
+def denied(what: str, by: Rule, advice: str = "") -> Verdict:
+    return deny(f"{what} matches the deny rule `{by.text}`" + (advice and f"; {advice}"))
 
 
 def decide(

@@ -33,15 +33,14 @@ def usable(path: str) -> bool:
 
 def entries(folder: str, selection: Selection) -> Iterator[str]:
     """The selected paths beneath a folder. Symlinks are listed and not followed."""
-
-    def named(name: str, globs: tuple[str, ...]) -> bool:
-        return any(fnmatchcase(name, glob) for glob in globs)
-
     for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not named(name, selection.without)]
-        for name in folders + files:
-            if not named(name, selection.without) and (not selection.only or named(name, selection.only)):
-                yield os.path.join(parent, name)
+        steps = parent[len(os.path.dirname(folder)) :].split("/")
+        if selection.whole and any(map(selection.takes, filter(None, steps))):
+            yield from (os.path.join(parent, name) for name in folders + files)
+            continue
+        folders[:] = [name for name in folders if not selection.leaves_out(name, folder=True)]
+        kept = [name for name in files if not selection.leaves_out(name, folder=False)]
+        yield from (os.path.join(parent, name) for name in folders + kept if selection.takes(name))
 
 
 class Disk:

@@ -1,6 +1,8 @@
 """What the classifier finds in a command. None of it depends on the fence or the rules."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Literal
 
 NO_SNAPSHOT = "OPENDOT_NO_SNAPSHOT"
@@ -17,12 +19,29 @@ class Selection:
     """Which of the entries beneath a folder are meant, as globs on their names."""
 
     only: tuple[str, ...] = ()
-    without: tuple[str, ...] = ()
+    not_files: tuple[str, ...] = ()
+    not_folders: tuple[str, ...] = ()
     links: bool = True
     """Symlinks may be among them."""
+    whole: bool = False
+    """A folder that is taken is taken with all that it holds."""
+    tracked: Callable[[str], bool] | None = None
+    """Of these, git takes only the paths that pass this test. It is too slow to put to every entry."""
+
+    def takes(self, name: str) -> bool:
+        return not self.only or any(fnmatchcase(name, glob) for glob in self.only)
+
+    def leaves_out(self, name: str, *, folder: bool) -> bool:
+        return any(fnmatchcase(name, glob) for glob in (self.not_folders if folder else self.not_files))
 
 
 EVERYTHING = Selection()
+
+
+def all_but(patterns: Iterable["Word"]) -> Selection:
+    """For exclusions that apply to files and folders alike."""
+    globs = tuple(pattern.text for pattern in patterns if pattern.known)
+    return Selection(not_files=globs, not_folders=(*globs, *(glob.rstrip("/") for glob in globs)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +79,8 @@ class Part:
     """Its arguments are data: none of them is a subcommand or another program."""
     code: tuple[str, ...] = ()
     """Arguments and input that may be a program in another language."""
+    aside: tuple[str, ...] = ()
+    """Arguments that may look like a path, and use none: a message, or what to leave out."""
     unsaved: bool = False
     """It is covered by the OPENDOT_NO_SNAPSHOT=1 prefix."""
 

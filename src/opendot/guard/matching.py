@@ -68,12 +68,13 @@ def denied_part(deny: Rule, parts: Sequence[Part], home: str) -> Part | None:
 def _denies(deny: Rule, part: Part, home: str) -> bool:
     if part.inert and deny.is_extension:
         return False
-    texts = [word.text for word in part.words]
+    aside = part.aside if deny.is_pathlike and len(deny.words) == 1 else ()
+    texts = [word.text for at, word in enumerate(part.words) if not (at and _is_one_of(word.text, aside))]
     if "." in deny.text and not part.inert:
         hosts = (match[1] for text in texts[1:] if (match := _URL_HOST.match(text)))
         if any(deny.names_host(host, subdomains=True) for host in hosts):
             return True
-    if deny.is_glob:
+    if deny.is_glob and not aside:
         spellings = {" ".join(texts), " ".join([*map(os.path.basename, texts[:1]), *texts[1:]]), part.source}
         if any(fnmatchcase(text, deny.text) for text in spellings):
             return True
@@ -99,6 +100,10 @@ def _denies(deny: Rule, part: Part, home: str) -> bool:
     return _occurs(deny.words, texts, part, home) or any(
         _in_code(deny, code, part, home) for code in part.code
     )
+
+
+def _is_one_of(text: str, values: Sequence[str]) -> bool:
+    return text in values or (text.startswith("--") and text.partition("=")[2] in values)
 
 
 def _occurs(wanted: Sequence[str], texts: Sequence[str], part: Part, home: str) -> bool:

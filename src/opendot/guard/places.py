@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -12,8 +12,8 @@ from opendot.guard.decision import Concern, denied, deny
 from opendot.guard.disk import entries, within
 from opendot.guard.findings import Selection, Touch, brief
 from opendot.guard.request import Ground, Holds, Policy, Verdict, nothing_skipped
-from opendot.guard.rules import fold, rule
-from opendot.guard.suggestions import for_path
+from opendot.guard.rules import Rule, fold, rule
+from opendot.guard.suggestions import for_path, way_round
 
 MAX_ENTRIES = 1_000_000
 
@@ -82,21 +82,30 @@ class Places:
 
     def denies(self, touches: Sequence[Touch], policy: Policy) -> Verdict | None:
         """The refusal, if a deny rule names any of these paths or anything that they reach."""
-        touches = [touch for touch in touches if touch.how != "git"]
+        if not policy.deny:
+            return None
+        fence = self.ground.fence
+        original = str(fence.original) if fence and fence.original else self.root
+        touches = [
+            replace(touch, path=_moved(touch.path, original, self.root))
+            for touch in touches
+            if touch.how != "git"
+        ]
         paths = dict.fromkeys(path for touch in touches for path in (touch.spelled, touch.path))
         deep = {(touch.path, touch.beneath): touch for touch in touches if touch.how not in ("name", "list")}
         for each in map(rule, policy.deny if touches else ()):
             if each.is_about_tools or not each.words:
                 continue
-            matches = each.denied_paths(self.root, self.home)
+            matches = _denied_paths(each, self.root, original, self.home)
             if path := next(filter(matches, paths), None):
                 return denied(self.show(path), each)
             if each.is_pathlike or os.path.lexists(f"{self.root}/{each.text}"):
                 for touch in deep.values():
                     if path := next(filter(matches, self._reached(touch)), None):
-                        return denied(
-                            f"it reaches all of {self.show(touch.path)}, where {self.show(path)}", each
-                        )
+                        while (above := os.path.dirname(path)) != touch.path and matches(above):
+                            path = above
+                        what = f"it reaches all of {self.show(touch.path)}, where {self.show(path)}"
+                        return denied(what, each, way_round(touch, path, each.text))
                 if not self._left:
                     return deny("it reaches too many files to check against the deny rules")
         return None
@@ -117,7 +126,7 @@ class Places:
             return because(f"{link}, outside the workspace", leaves=True, destroys=destroys)
         if self.ground.too_big and touch.part:
             return because(", and the workspace is too big to capture")
-        if touch.beneath and not fence:
+        if touch.beneath and touch.how != "git" and not fence:
             for hidden in map(str, self.ground.hidden):
                 if within(hidden, path) and _selects(touch.beneath, path, hidden):
                     return because(f", where {self.show(hidden)} is not captured", destroys=True)
@@ -127,11 +136,20 @@ class Places:
                 return because(", which is not captured", leaves=read_only)
             if within(uncaptured, path) and self._may_change(touch, uncaptured, read_only):
                 return because(f", where {self.show(uncaptured)} is not captured", leaves=read_only)
-        if touch.how in ("write", "remove") and self.ground.skipped is not nothing_skipped:
-            for reached in chain([path], self._reached(touch)):
-                if self.ground.skipped(Path(reached)) and os.path.isfile(reached):
-                    return because(", which a skip rule leaves out of history", shown=reached)
+        if lost := next(self._skipped_files(touch), None):
+            return because(", which a skip rule leaves out of history", shown=lost)
         return None
+
+    def _skipped_files(self, touch: Touch) -> Iterator[str]:
+        """The files that this would overwrite or remove, and of which history has no copy."""
+        if touch.how not in ("write", "remove", "git") or self.ground.skipped is nothing_skipped:
+            return
+        tracked = touch.beneath.tracked if touch.beneath else None
+        for path in chain([touch.path], self._reached(touch)):
+            read_only = touch.how == "git" and any(within(path, folder) for folder in self._uncaptured)
+            skipped = not read_only and self.ground.skipped(Path(path)) and os.path.isfile(path)
+            if skipped and (not tracked or tracked(path)):
+                yield path
 
     def exposed(self, fence: Holds) -> str:
         """What a fenced program could change that is not captured; empty if nothing."""
@@ -156,11 +174,23 @@ class Places:
             yield from self._beneath[top, touch.beneath]
 
 
+def _moved(path: str, source: str, destination: str) -> str:
+    """Where `path` would be if the folder `source` were at `destination`."""
+    inside = within(path, source) and not within(path, destination)
+    return destination + path[len(source) :] if inside else path
+
+
+def _denied_paths(each: Rule, root: str, original: str, home: str) -> Callable[[str], bool]:
+    matches = each.denied_paths(original, home)
+    return matches if root == original else lambda path: matches(_moved(path, root, original))
+
+
 def _selects(chosen: Selection, folder: str, path: str, *, absent: bool = False) -> bool:
     """Whether a selection beneath `folder` takes `path` or anything in it. If `absent`, it need not exist."""
-    steps = path[len(folder) :].strip("/").split("/")
-    if any(fnmatchcase(step, glob) for step in steps for glob in chosen.without):
+    *above, name = path[len(folder) :].strip("/").split("/")
+    left_out = chosen.leaves_out(name, folder=os.path.isdir(path))
+    if (left_out and not chosen.whole) or any(chosen.leaves_out(step, folder=True) for step in above):
         return False
-    if not chosen.only or any(fnmatchcase(step, glob) for step in steps for glob in chosen.only):
+    if any(map(chosen.takes, (*above, name))):
         return absent or os.path.lexists(path)
     return any(entries(path, chosen))

@@ -2,6 +2,8 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 from opendot.guard.gitconfig import Setting, settings
 
@@ -28,6 +30,16 @@ class Repository:
         folder = self.hooks_folder(home)
         names = os.listdir(folder) if os.path.isdir(folder) and os.access(folder, os.R_OK) else []
         return [f"{folder}/{name}" for name in sorted(names) if "." not in name]
+
+    def may_track(self, path: str) -> bool:
+        """False only if the file is surely not in the index. Version 4 and a split index do not spell names out."""
+        spelled_out = self._index[7:8] != b"\4" and "core.splitindex" not in dict(self.local)
+        return not spelled_out or os.fsencode(os.path.relpath(path, self.tree)) + b"\0" in self._index
+
+    @cached_property
+    def _index(self) -> bytes:
+        index = Path(self.own, "index")
+        return index.read_bytes() if os.path.isfile(index) and os.access(index, os.R_OK) else b""
 
 
 def from_home(path: str, home: str) -> str:

@@ -63,6 +63,8 @@ class Holds:
     """A sandbox: no command can reach the host, whatever it is approved to do."""
     online: bool = False
     """A sandbox started with --sandbox-net, so tools that act from the host are judged as usual."""
+    original: Path | None = None
+    """The folder that a sandbox's workspace is a copy of. Commands see the copy there, and rules name it so."""
 
 
 def nothing_skipped(path: Path) -> bool:

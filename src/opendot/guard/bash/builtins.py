@@ -172,7 +172,8 @@ def _alias(call: Call) -> None:
 def _command(call: Call) -> Flow | None:
     arguments = parse(call.args, "-a", mixed=False)
     if arguments.has("-v -V"):
-        return which(call)
+        which(call)
+        return None
     if call.name == "coproc":
         call.opaque()
     call.part.inert = True

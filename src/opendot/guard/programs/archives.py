@@ -1,12 +1,16 @@
 """Archives, compressors and patches. What they unpack is named inside the data, so it cannot be seen."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from opendot.guard.findings import EVERYTHING, Selection, Word
+from opendot.guard.findings import EVERYTHING, Word, all_but
 from opendot.guard.programs.arguments import parse
 from opendot.guard.programs.call import Call
+
+_COMPRESSORS = {"gzip": ".gz", "bzip2": ".bz2", "xz": ".xz"}
+_TAR_VALUED = "-f --file -C --directory --exclude --strip-components"
 
 
 def _compress(call: Call) -> None:
@@ -19,6 +23,13 @@ def _compress(call: Call) -> None:
         call.touch(
             "read" if reads else "remove", word, EVERYTHING if arguments.has("-r --recursive") else None
         )
+        if reads or not arguments.has("-f --force"):  # Without that, it refuses to replace a file.
+            continue
+        if "un" in call.name or arguments.has("-d --decompress --uncompress"):
+            stem, extension = os.path.splitext(word.text)
+            call.touch("write", replace(word, text=stem + ".tar" * extension.startswith(".t")), follow=False)
+        else:
+            call.overwrite(word, [_COMPRESSORS[call.name]])
 
 
 def _tar(call: Call) -> None:
@@ -26,7 +37,7 @@ def _tar(call: Call) -> None:
     args = (
         call.args if first.text.startswith("-") else (replace(first, text="-" + first.text), *call.args[1:])
     )
-    arguments = parse(args, "-f --file -C --directory --exclude --strip-components")
+    arguments = parse(args, _TAR_VALUED)
     call.require_known(arguments)
     plain = "-c -t -x -z -j -J -v -f -C -p --create --list --gzip"
     plain += " --xz --bzip2 --verbose --file --directory --exclude"
@@ -48,7 +59,10 @@ def _tar(call: Call) -> None:
     if extracts and folders:
         call.touch("maybe", Word("."))
     elif not extracts and not lists:
-        packed = Selection(without=tuple(value.text for value in arguments.values("--exclude")))
+        # An exclusion applies only to the paths that follow it.
+        paths = {id(word) for word in arguments.operands[old_style:]}
+        end = next((at for at, word in enumerate(args) if id(word) in paths), len(args))
+        packed = all_but(call.set_aside(parse(args[:end], _TAR_VALUED).values("--exclude")))
         for word in arguments.operands[old_style:]:
             call.touch("remove" if arguments.has("--remove-files") else "read", word, packed)
 
@@ -93,7 +107,7 @@ def mention_patched(call: Call) -> None:
 
 
 HANDLERS: dict[str, Callable[[Call], None]] = {
-    **dict.fromkeys(("gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"), _compress),
+    **dict.fromkeys((*_COMPRESSORS, "gunzip", "bunzip2", "unxz"), _compress),
     "patch": _patch,
     "tar": _tar,
     "unzip": _unzip,

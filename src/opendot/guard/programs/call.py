@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from opendot.guard.bash.state import Flow, State
@@ -60,6 +61,16 @@ class Call:
         self.walker.findings.effects.append(effect)
         self.part.code = (*(word.text for word in self.args), self.stdin.text) if self.name != "git" else ()
 
+    def set_aside(self, words: Sequence[Word]) -> Sequence[Word]:
+        """Notes arguments that use no path, whatever they look like, and gives them back."""
+        self.part.aside += tuple(word.text for word in words if word.known)
+        return words
+
+    def overwrite(self, word: Word, suffixes: Iterable[str]) -> None:
+        """The files that it writes beside `word`, such as a backup, named by adding one of these."""
+        for suffix in filter(None, suffixes if word.known and not word.beneath else ()):
+            self.touch("write", Word(word.text + suffix), follow=False)
+
     def require_known(self, arguments: Arguments | None = None) -> None:
         """For a program with options that write or run something: an unknown word could be one of them."""
         if not all(word.known for word in self.args) or (arguments and arguments.doubtful):
@@ -106,9 +117,8 @@ class Call:
             # A guess is still worth showing to the deny rules.
             self.walker.findings.touches.append(Touch("name", spelled, spelled, self.part))
             return None
-        self.walker.findings.touches.append(
-            Touch(how, path, spelled, self.part, word.beneath or beneath, redirect)
-        )
+        chosen = replace(word.beneath, whole=True) if word.beneath and beneath else word.beneath or beneath
+        self.walker.findings.touches.append(Touch(how, path, spelled, self.part, chosen, redirect))
         if not looks and how != "git":
             self.disk.note_write(path)
             self.disk.removed |= how in ("remove", "adjust", "maybe")

@@ -8,10 +8,10 @@ from dataclasses import replace
 from opendot.guard.bash.builtins import BUILTINS
 from opendot.guard.bash.state import Flow, either
 from opendot.guard.findings import Word
-from opendot.guard.programs import archives, files, outside, wrappers
+from opendot.guard.programs import archives, files, lists, outside, wrappers
 from opendot.guard.programs.arguments import parse
 from opendot.guard.programs.call import Call
-from opendot.guard.programs.copying import transfer
+from opendot.guard.programs.copying import rsync, transfer
 from opendot.guard.programs.editors import awk, sed
 from opendot.guard.programs.git import git
 from opendot.guard.programs.packages import MANAGERS, manage
@@ -20,12 +20,20 @@ from opendot.guard.suggestions import program_name, unversioned
 # Opaque programs that also visibly rewrite their operands, given one of these options.
 _IN_PLACE = {"perl": ("-i", "-e -E -I -M"), "ruby": ("-i", "-e -I -r"), "yq": ("-i --inplace", "")}
 _SUBCOMMAND_FIRST = frozenset(["make", "just", "npx", "bunx", "uvx", "deno", "rake", "tox", "nox"])
+# Asked for their version, these load no plugin and download nothing.
+_TELLS_VERSION = {
+    **dict.fromkeys(("python", "pypy"), ("--version", "-V")),
+    **dict.fromkeys(("node", "perl", "ruby"), ("--version", "-v")),
+    **dict.fromkeys(("bash", "cc", "clang", "cmake", "g++", "gcc", "make", "sqlite3", "uv"), ("--version",)),
+}
 
 
 def examine(call: Call) -> Flow:
     """A program is its own process, so nothing that it does to its folder or variables lasts."""
     before, program = call.state, call.part.words[0]
     name = unversioned(call.name)
+    version = len(call.args) == 1 and call.args[0] in map(Word, _TELLS_VERSION.get(name, ()))
+    harmless = version and _is_the_systems(call, program.text)
     handler = _HANDLERS.get(call.name) or _HANDLERS.get(name) or _HANDLERS.get(name.casefold())
     if handler and call.name not in _HANDLERS:
         call.name = name.casefold()
@@ -35,7 +43,8 @@ def examine(call: Call) -> Flow:
         call.opaque()
     if "/" in program.text:
         call.touch("name", program)
-    (handler or _unknown)(call)
+    if not harmless:
+        (handler or _unknown)(call)
     aliases = {key: value for key, value in call.state.variables.items() if key.startswith("git ")}
     return either(
         [replace(before, variables={**before.variables, **aliases}) if aliases else before], call.output
@@ -94,6 +103,7 @@ def _in_place(call: Call) -> None:
     if arguments.has(option):
         for word in arguments.operands[0 if arguments.has("-e -E") else 1 :]:
             call.touch("write", word, follow=not word.beneath)
+            call.overwrite(word, (suffix.text for suffix in arguments.values("-i")))
 
 
 def _rimraf(call: Call) -> None:
@@ -119,6 +129,7 @@ _HANDLERS: dict[str, Callable[[Call], None]] = {
     **files.HANDLERS,
     **archives.HANDLERS,
     **wrappers.HANDLERS,
+    **lists.HANDLERS,
     **outside.HANDLERS,
     **dict.fromkeys(MANAGERS, _manager),
     **dict.fromkeys(_IN_PLACE, _in_place),
@@ -130,5 +141,6 @@ _HANDLERS: dict[str, Callable[[Call], None]] = {
     **dict.fromkeys(("echo", "printf", "pwd", "test", "true", "false", "which"), _program_twin_of_builtin),
     "git": git,
     "rimraf": _rimraf,
+    "rsync": rsync,
     "virtualenv": _virtualenv,
 }

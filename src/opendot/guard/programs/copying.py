@@ -1,16 +1,19 @@
-"""cp, mv, ln and install: where each source lands, and the symlinks that go with it."""
+"""cp, mv, ln, install and rsync: where each source lands, and the symlinks that go with it."""
 
 import os
+import re
 from dataclasses import replace
 from itertools import islice
 
 from opendot.guard.disk import entries, within
-from opendot.guard.findings import EVERYTHING, Word
+from opendot.guard.findings import EVERYTHING, Selection, Word, all_but
 from opendot.guard.programs.arguments import Arguments, parse
 from opendot.guard.programs.call import Call
 from opendot.guard.programs.files import check_root
 
 MAX_COPIED = 50_000
+
+_REMOTE = re.compile(r"[^/]*:")
 
 
 def transfer(call: Call) -> None:
@@ -72,6 +75,8 @@ def _place(call: Call, arguments: Arguments, source: Word, destination: Word) ->
         call.touch("name" if symbolic else "read", source, EVERYTHING if deep else None)
     if name == "cp" and (linking or arguments.has("--remove-destination -b --backup")):
         call.touch("write", destination, follow=False)
+    if arguments.has("-b --backup -S --suffix"):
+        call.overwrite(destination, [suffix.text for suffix in arguments.values("-S --suffix")] or ["~"])
     merges = os.path.isdir(call.locate(destination) or "")
     path = call.touch(
         "maybe" if merges else "write",
@@ -95,9 +100,37 @@ def _place(call: Call, arguments: Arguments, source: Word, destination: Word) ->
         call.disk.note_copy(origin, path)
 
 
-def _overwrite(call: Call, source: str, destination: str) -> None:
+def rsync(call: Call) -> None:
+    filters = "--include -f --filter --files-from"
+    arguments = parse(call.args, f"-e --rsh --exclude --exclude-from {filters}")
+    *sources, destination = arguments.operands or [Word("")]
+    deletes = any(name.startswith("--del") for name, _ in arguments.options)
+    sends = bool(_REMOTE.match(destination.text))
+    if any(_REMOTE.match(word.text) for word in arguments.operands):
+        call.escape("copies to or from another machine", destructive=deletes and sends)
+    else:
+        call.opaque("copies paths that cannot all be seen")
+    copied = EVERYTHING if arguments.has(filters) else all_but(call.set_aside(arguments.values("--exclude")))
+    local = [word for word in sources if not _REMOTE.match(word.text)]
+    for word in local:
+        call.touch("remove" if arguments.has("--remove-source-files") else "read", word, copied)
+    if not sources or sends:
+        return
+    folder = call.touch("remove" if deletes else "maybe", destination, EVERYTHING if deletes else None)
+    if folder and os.path.isfile(folder):
+        call.touch("write", destination)
+    for word in local if folder and os.path.isdir(folder) else ():
+        # With a slash at its end, a source stands for what is in it.
+        twin, origin = os.path.normpath(f"{folder}/{os.path.basename(word.text)}"), call.locate(word)
+        if os.path.isfile(twin):
+            call.touch("write", Word(twin), follow=False)
+        elif origin and word.known and os.path.isdir(twin):
+            _overwrite(call, origin, twin, copied)
+
+
+def _overwrite(call: Call, source: str, destination: str, chosen: Selection = EVERYTHING) -> None:
     """A folder copied onto another overwrites the entries that both have, through any symlinks."""
-    copied = list(islice(entries(source, EVERYTHING), MAX_COPIED))
+    copied = list(islice(entries(source, chosen), MAX_COPIED))
     call.walker.spend(len(copied) // 10)
     if len(copied) == MAX_COPIED or source in call.disk.written:
         call.unresolved("copies to names that are only known when it runs", None)

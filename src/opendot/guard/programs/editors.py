@@ -131,6 +131,7 @@ def sed(call: Call) -> None:
         # It replaces a symlink with a file, so one among find's results leads nowhere else.
         follow = not word.beneath or arguments.has("--follow-symlinks")
         call.touch("write" if in_place else "read", word, follow=follow)
+        call.overwrite(word, (suffix.text for suffix in arguments.values("-i -I --in-place")))
 
 
 def awk(call: Call) -> None:

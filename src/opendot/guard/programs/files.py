@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from opendot.guard.findings import OWN_JOB, How, Selection, Word
+from opendot.guard.findings import EVERYTHING, OWN_JOB, How, Selection, Word, all_but
 from opendot.guard.programs.arguments import Arguments, names, parse
 from opendot.guard.programs.call import Call
 
@@ -159,14 +159,42 @@ def use_files(call: Call) -> None:
 
 
 def _selection(name: str, arguments: Arguments) -> Selection:
-    only = [value.text for value in arguments.values("--include")]
-    without = [value.text for value in arguments.values("--exclude --exclude-dir" + " -x" * (name == "diff"))]
     if name == "rg":
-        globs = [os.path.basename(value.text) for value in arguments.values("-g --glob")]
-        only = [glob for glob in globs if not glob.startswith("!")]
-        without = [glob[1:] for glob in globs if glob.startswith("!")]
-        without += [] if only or arguments.has("--hidden -. -u --unrestricted") else [".*"]
-    return Selection(tuple(only), tuple(without))
+        return _ripgrep_selection(arguments)
+    if name == "diff":
+        return all_but(arguments.values("-x --exclude"))
+    # For grep the last glob that matches decides, and where none does, whether the first one excludes.
+    globs = [(option, value) for option, value in arguments.options if option in ("--include", "--exclude")]
+    last = max((at for at, (option, _) in enumerate(globs) if option == "--include"), default=-1)
+    narrowed = bool(globs) and globs[0][0] == "--include"
+    return Selection(
+        tuple(map(_wanted, arguments.values("--include"))) if narrowed else (),
+        all_but(value for _, value in globs[last + 1 :] if value).not_files,
+        all_but(arguments.values("--exclude-dir")).not_folders,
+    )
+
+
+def _ripgrep_selection(arguments: Arguments) -> Selection:
+    if arguments.has("--iglob --glob-case-insensitive --type-add"):
+        return EVERYTHING
+    only: list[str] = []
+    without: list[Word] = []
+    for glob in arguments.values("-g --glob"):
+        if glob.text.startswith("!"):
+            without.append(Word(glob.text[1:].removeprefix("**/"), glob.known))
+        else:  # The last glob that matches decides.
+            only, without = [*only, _wanted(glob)], []
+    # A file that a glob or a type names is searched even if it is hidden, and `sh` names `.env`.
+    typed = any(kind.text in ("sh", "all") for kind in arguments.values("-t --type"))
+    if not (only or typed or arguments.has("--hidden -. -u --unrestricted")):
+        without.append(Word(".*"))
+    return replace(all_but(without), only=tuple(only))
+
+
+def _wanted(glob: Word) -> str:
+    """A glob on names that takes at least what the program's own would."""
+    name = os.path.basename(glob.text)
+    return name if glob.known and name and not re.search(r"[{\\]|\[[\^\[]", name) else "*"
 
 
 def _pass_on(call: Call, arguments: Arguments, operands: list[Word], beneath: Selection | None) -> None:

@@ -1,114 +1,27 @@
-"""git: which subcommands read, write or use the network, and where the repository really is."""
+"""git: what a command changes or starts, given where its repository really is."""
 
 import os
-import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from opendot.guard.disk import GLOB, within
-from opendot.guard.findings import EVERYTHING, UNKNOWN, Selection, Word
+from opendot.guard.findings import EVERYTHING, UNKNOWN, Selection, Word, all_but
 from opendot.guard.gitconfig import RUNS_UNBIDDEN, names_program
 from opendot.guard.programs.archives import mention_patched
-from opendot.guard.programs.arguments import Arguments, names, parse
+from opendot.guard.programs.arguments import Arguments, parse
 from opendot.guard.programs.call import Call, split
+from opendot.guard.programs.git_verbs import (
+    COMMITS,
+    HARMLESS_SETTING,
+    HOOKS_OF_ANY_WRITE,
+    LISTINGS,
+    NETWORK,
+    READS,
+    RUNNING_OPTIONS,
+    VALUED,
+    WRITES,
+    WRITES_TREE,
+)
 from opendot.guard.repository import Repository, find_repository, open_repository, user_settings
-
-_READS = names(
-    "annotate blame cat-file check-attr check-ignore cherry count-objects describe diff "
-    "diff-files diff-index diff-tree for-each-ref fsck grep help log ls-files ls-tree "
-    "merge-base name-rev range-diff rev-list rev-parse shortlog show show-branch show-ref "
-    "status var version whatchanged"
-)
-_COMMITS = names("am cherry-pick commit merge rebase revert")
-_WRITES_TREE = names("am apply bisect checkout cherry-pick merge rebase reset restore revert stash switch")
-_WRITES = (
-    _COMMITS
-    | _WRITES_TREE
-    | names(
-        "add branch clean config format-patch gc init mv notes pack-refs prune reflog remote "
-        "repack rm submodule symbolic-ref tag update-index update-ref worktree"
-    )
-)
-_NETWORK = {
-    "push": "sends commits to a remote",
-    "send-email": "sends mail",
-    **dict.fromkeys(
-        (
-            *(
-                "clone",
-                "fetch",
-                "pull",
-                "ls-remote",
-                "svn",
-                "p4",
-                "remote update",
-                "remote show",
-                "remote prune",
-            ),
-            *("submodule add", "submodule update", "lfs pull", "lfs push", "lfs fetch"),
-        ),
-        "contacts a remote",
-    ),
-}
-
-
-@dataclass(frozen=True)
-class _Listing:
-    """When a subcommand that can write only lists."""
-
-    verbs: str = ""
-    bare: bool = True
-    """With no operands."""
-    options: str = ""
-    unless: str = ""
-
-
-_LISTINGS = {
-    "apply": _Listing(bare=False, options="--check --stat --numstat", unless="--apply"),
-    "branch": _Listing(
-        options="-l --list --contains --merged --no-merged --points-at",
-        unless="-d -D -m -M -c -C -u --delete --move --copy --set-upstream-to "
-        "--unset-upstream --edit-description",
-    ),
-    "clean": _Listing(bare=False, options="-n --dry-run", unless="--no-dry-run"),
-    "config": _Listing("get list", False, "--get --get-all --get-regexp -l --list"),
-    "notes": _Listing("list show"),
-    "reflog": _Listing("show"),
-    "remote": _Listing("get-url"),
-    "stash": _Listing("list show", False),
-    "submodule": _Listing("status summary"),
-    "tag": _Listing(options="-l --list --contains --points-at", unless="-d --delete"),
-    "worktree": _Listing("list"),
-}
-_RUNNING_OPTIONS = {
-    "apply": "--unsafe-paths --build-fake-ancestor",
-    "config": "-e --edit",
-    "grep": "-O --open-files-in-pager",
-    "help": "-w --web -i --info",
-    "init": "--template --separate-git-dir",
-    "merge": "-s --strategy",
-    "rebase": "-x --exec -s --strategy",
-}
-_VALUED = {
-    "clean": "-e --exclude",
-    "clone": "-b --branch --depth -o --origin -c --config",
-    "commit": "-m --message -F --file --author --date",
-    "config": "-f --file --type",
-    "format-patch": "-o --output-directory",
-    "grep": "-e -A -B -C",
-    "init": "-b --initial-branch",
-    "log": "-S -G -n",
-    "merge": "-m",
-    "rebase": "-x --exec",
-    "stash": "-m --message",
-    "tag": "-m --message",
-    "worktree": "-b -B --reason",
-}
-_HARMLESS_SETTING = re.compile(
-    r"(?:user\.(?:name|email)|(?:color|advice)\.[\w.]+|init\.defaultbranch|core\.(?:quotepath|autocrlf|filemode))=.*"
-    r"|(?:core\.(?:pager|editor)|pager\.\w+|commit\.gpgsign)=(?:cat|true|false|)",
-    re.I,
-)
-_HOOKS_OF_ANY_WRITE = ("reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc")
 
 
 def git(call: Call) -> None:
@@ -118,35 +31,37 @@ def git(call: Call) -> None:
     settings = outer.values("-c")
     if not outer.only(
         "-C -c -P --no-pager --no-optional-locks --version --help --git-dir --work-tree"
-    ) or not all(setting.known and _HARMLESS_SETTING.fullmatch(setting.text) for setting in settings):
+    ) or not all(setting.known and HARMLESS_SETTING.fullmatch(setting.text) for setting in settings):
         call.unresolved("gives git a setting that can make it run a program")
     if not outer.operands:
         return
     call.part.plain = (call.part.words[0], *outer.operands)
     verb = outer.operands[0].text
-    arguments = parse(outer.operands[1:], _VALUED.get(verb, "") + " --output")
+    arguments = parse(outer.operands[1:], VALUED.get(verb, "") + " --output")
     action = arguments.operands[0].text if arguments.operands else ""
     repository = _repository(call, outer)
     if not all(word.known for word in call.args if word not in arguments.values("-m --message")):
         call.require_known()
+    if verb in ("commit", "merge", "stash", "tag"):
+        call.set_aside(arguments.values("-m --message"))
     call.mention([*arguments.operands, *arguments.values("-F --file --pathspec-from-file --contents")])
     for word in arguments.values("--output" if verb != "format-patch" else "-o --output --output-directory"):
         call.touch("write", word)
 
-    doing = _NETWORK.get(verb) or _NETWORK.get(f"{verb} {action}")
+    doing = NETWORK.get(verb) or NETWORK.get(f"{verb} {action}")
     if doing or (verb == "remote" and arguments.has("-f --fetch -a --auto")):
         call.escape(
-            doing or _NETWORK["fetch"],
-            words=2 if verb in _NETWORK else 3,
+            doing or NETWORK["fetch"],
+            words=2 if verb in NETWORK else 3,
             destructive=verb == "push" and _forces(arguments),
         )
         if verb == "clone" and arguments.operands[1:]:
             call.touch("append", arguments.operands[1])
         return
-    if verb not in _READS and verb not in _WRITES:
+    if verb not in READS and verb not in WRITES:
         _unknown(call, verb, outer, repository)
         return
-    writes = verb in _WRITES and not _only_lists(verb, action, arguments)
+    writes = verb in WRITES and not _only_lists(verb, action, arguments)
     _check_programs(call, verb, action, arguments, repository, writes)
     if writes:
         _write(call, verb, action, arguments, repository)
@@ -179,7 +94,7 @@ def _forces(arguments: Arguments) -> bool:
 
 
 def _only_lists(verb: str, action: str, arguments: Arguments) -> bool:
-    listing = _LISTINGS.get(verb)
+    listing = LISTINGS.get(verb)
     if not listing or arguments.has(listing.unless):
         return False
     if verb == "config" and len(arguments.operands) == 1 and "." in action:
@@ -206,7 +121,7 @@ def _check_programs(
     call: Call, verb: str, action: str, arguments: Arguments, repository: Repository | None, writes: bool
 ) -> None:
     """git is only as harmless as the hooks and programs that it starts."""
-    if arguments.has(_RUNNING_OPTIONS.get(verb, "")) or arguments.doubtful:
+    if arguments.has(RUNNING_OPTIONS.get(verb, "")) or arguments.doubtful:
         call.opaque("is given an option that can run a program", words=2)
         for text in arguments.values("-x --exec"):
             call.script(text)
@@ -225,7 +140,7 @@ def _check_programs(
         ]
         hooks = [os.path.basename(path) for path in repository.hooks(call.walker.home)] if writes else []
         hooks = [
-            name for name in hooks if name != "pre-push" and (verb in _COMMITS or name in _HOOKS_OF_ANY_WRITE)
+            name for name in hooks if name != "pre-push" and (verb in COMMITS or name in HOOKS_OF_ANY_WRITE)
         ]
         if hooks:
             call.opaque(f"runs the repository's {hooks[0]} hook", words=2)
@@ -256,25 +171,37 @@ def _write(call: Call, verb: str, action: str, arguments: Arguments, repository:
 
     top = Word(repository.tree if repository else ".")
     if verb == "clean":
+        # With -X, an exclusion adds to the ignored files that it removes, and a `!` takes one back.
+        patterns = call.set_aside(arguments.values("-e --exclude"))
+        spares = not arguments.has("-X") and not any(word.text.startswith("!") for word in patterns)
         for word in operands or [Word(".")]:
-            _remove(call, word)
+            _remove(call, word, all_but(patterns if spares else ()))
     elif verb in ("rm", "mv") and not arguments.has("--cached"):
         for word in operands:
             _remove(call, word)
     elif verb == "stash" and arguments.has("-u --include-untracked -a --all"):
         call.touch("maybe", top)
+        call.touch("git", top, EVERYTHING)
     elif verb == "worktree":
         if action not in ("add", "prune", "lock", "unlock"):
             call.opaque("changes a worktree that may be anywhere", words=3)
         for word in operands[1 : 2 if action == "add" else 3]:
             call.touch("append" if action == "add" else "remove", word)
-    elif verb in _WRITES_TREE:
+    elif verb in WRITES_TREE:
         files = [word for word in operands if os.path.isfile(call.locate(word) or "")]
         if verb in ("checkout", "restore") and files:
             for word in files:
                 call.touch("write", word, follow=False)
         if verb not in ("checkout", "restore") or len(files) < len(operands) or not files:
-            call.touch("git", top)
+            # git refuses to overwrite uncommitted work, unless it is told to discard it.
+            discards = (
+                verb in ("restore", "stash")
+                or arguments.has("--hard -f --force --discard-changes --abort --skip")
+                or (verb == "checkout" and any(_is_pathspec(call, word) for word in operands))
+            )
+            call.touch(
+                "git", top, Selection(tracked=repository.may_track) if repository and discards else None
+            )
         mention_patched(call)
 
 
@@ -293,11 +220,17 @@ def _configure(call: Call, arguments: Arguments) -> None:
         call.disk.steers_git = True
 
 
-def _remove(call: Call, pathspec: Word) -> None:
+def _is_pathspec(call: Call, word: Word) -> bool:
+    return (
+        word.text.startswith(":") or bool(GLOB.search(word.text)) or os.path.exists(call.locate(word) or "")
+    )
+
+
+def _remove(call: Call, pathspec: Word, chosen: Selection = EVERYTHING) -> None:
     """git expands globs itself, at any depth."""
     if pathspec.text.startswith(":"):
         call.touch("remove", Word(call.walker.root, beneath=EVERYTHING), follow=False)
     elif GLOB.search(pathspec.text):
         call.touch("remove", Word("."), Selection((os.path.basename(pathspec.text) or "*",)))
     else:
-        call.touch("remove", pathspec, EVERYTHING, follow=False)
+        call.touch("remove", pathspec, chosen, follow=False)

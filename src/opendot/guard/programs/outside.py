@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opendot.guard.findings import EVERYTHING, OWN_JOB, Word
+from opendot.guard.findings import OWN_JOB, Word
 from opendot.guard.programs.arguments import parse
 from opendot.guard.programs.call import LOOPBACK, Call
 
@@ -76,12 +76,12 @@ REACHES = (
     Reach("rewrites a disk", "mkfs mkswap fdisk sfdisk parted wipefs blkdiscard diskutil", destructive=True),
 )
 _BY_NAME = {name: reach for reach in REACHES for name in reach.programs.split()}
+_LISTINGS = frozenset({"crontab -l", "kubectl version --client", "mount", "sysctl -a"})
 _DESTROYS = re.compile(
     r"rm[ir]?|rb|purge|prune|(?:delete|destroy|terminate|remove|drop|truncate|uninstall|flush)(?:-[\w-]+|all|db)?",
     re.I,
 )
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w.@-]*")
-_REMOTE = re.compile(r"[^/]*:")
 
 _CURL_VALUED = (
     "-H --header -X --request -d --data --data-raw --data-binary --data-urlencode --json -F --form -u --user "
@@ -92,7 +92,7 @@ _CURL_OUTPUTS = "-o --output -D --dump-header -c --cookie-jar --output-dir"
 _WGET_OUTPUTS = "-O --output-document -o --output-file -P --directory-prefix"
 
 
-def asks_about_itself(call: Call) -> bool:
+def _asks_about_itself(call: Call) -> bool:
     return len(call.args) == 1 and call.args[0] in (Word("--version"), Word("--help"))
 
 
@@ -103,7 +103,11 @@ def _reach(call: Call) -> None:
         call.args[words - 1].text
     ):
         words += 1
-    if asks_about_itself(call) or (words > 1 and call.args[0].text in reach.local.split()):
+    lists = (
+        all(word.known for word in call.args)
+        and " ".join([call.name, *(w.text for w in call.args)]) in _LISTINGS
+    )
+    if lists or _asks_about_itself(call) or (words > 1 and call.args[0].text in reach.local.split()):
         call.opaque(words=words)
     else:
         said = (each for word in call.args for each in word.text[:200].split())
@@ -117,6 +121,12 @@ def _reach(call: Call) -> None:
 
 
 def _kill(call: Call) -> None:
+    if (
+        call.name == "kill"
+        and call.args[:1] == (Word("-0"),)
+        and all(w.text.isdigit() and w.known for w in call.args[1:])
+    ):
+        return  # It only asks whether they are alive.
     targets = call.args[1:] if call.args and re.fullmatch(r"-\w+", call.args[0].text) else call.args
     # The shell's own background jobs were started by this very command.
     own = (word is OWN_JOB or (word.known and word.text.startswith("%")) for word in targets)
@@ -133,7 +143,7 @@ def _fetch(call: Call) -> None:
     valued = _CURL_VALUED if call.name == "curl" else "-t --tries -T --timeout --header --post-data -w"
     arguments = parse(call.args, f"{valued} {outputs}")
     places = [word for word in arguments.operands if not re.fullmatch(r"\d+|[A-Z]+", word.text)]
-    if asks_about_itself(call):
+    if _asks_about_itself(call):
         call.opaque()
     elif places and all(LOOPBACK.fullmatch(word.text) for word in places):
         call.loopback()
@@ -144,23 +154,6 @@ def _fetch(call: Call) -> None:
         if word.text != "-":
             call.touch("maybe" if os.path.isdir(call.locate(word) or "") else "write", word)
     call.mention(Word(word.text.removeprefix("file://"), word.known) for word in call.args)
-
-
-def _rsync(call: Call) -> None:
-    arguments = parse(call.args, "-e --rsh --exclude --include -f --filter --exclude-from --files-from")
-    *sources, destination = arguments.operands or [Word("")]
-    deletes = any(name.startswith("--del") for name, _ in arguments.options)
-    if any(_REMOTE.match(word.text) for word in arguments.operands):
-        call.escape(
-            "copies to or from another machine", destructive=deletes and bool(_REMOTE.match(destination.text))
-        )
-    else:
-        call.opaque("copies paths that cannot all be seen")
-    for word in sources:
-        if not _REMOTE.match(word.text):
-            call.touch("remove" if arguments.has("--remove-source-files") else "read", word, EVERYTHING)
-    if sources and not _REMOTE.match(destination.text):
-        call.touch("remove" if deletes else "maybe", destination, EVERYTHING if deletes else None)
 
 
 def _date(call: Call) -> None:
@@ -184,5 +177,4 @@ HANDLERS: dict[str, Callable[[Call], None]] = {
     "date": _date,
     "hostname": _hostname,
     **dict.fromkeys(("kill", "pkill", "killall", "skill", "renice"), _kill),
-    "rsync": _rsync,
 }

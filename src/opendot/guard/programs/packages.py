@@ -98,6 +98,9 @@ def manage(call: Call, manager: Manager) -> None:
         call.move_to(folder)
 
     installs, removes = verb in manager.installs.split(), verb in manager.removes.split()
+    fetches = verb in manager.fetches.split() or (
+        call.name == "go" and verb == "mod" and Word("download") in rest
+    )
     folders = _folders(call, manager, arguments, verb, rest) if installs or removes else []
     if verb in manager.publishes.split():
         call.escape("changes a package registry", words=words, destructive=verb in ("unpublish", "yank"))
@@ -105,8 +108,10 @@ def manage(call: Call, manager: Manager) -> None:
         call.escape("changes packages outside the workspace", words=words)
     elif installs and not arguments.has(_OFFLINE):
         call.escape("downloads packages and runs their scripts", words=words)
-    elif verb in manager.fetches.split() or (
-        call.name == "go" and verb == "mod" and Word("download") in rest
+    elif (
+        fetches
+        and not (verb == "lock" and arguments.has(_OFFLINE))
+        and (verb, rest) != ("tool", [Word("list")])
     ):
         call.escape("uses the network", words=words)
     else:

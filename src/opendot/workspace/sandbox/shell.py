@@ -35,8 +35,15 @@ class ContainerShell(Shell):
 
     @property
     def holds(self) -> Holds:
-        name, online = self._engine.name, self._network
-        return Holds(name, metadata=True, read_only=True, private=True, sealed=True, online=online)
+        return Holds(
+            self._engine.name,
+            metadata=True,
+            read_only=True,
+            private=True,
+            sealed=True,
+            online=self._network,
+            original=self._original,
+        )
 
     def prepare(self) -> None:
         """There is no fence to put up, and the container is started with the sandbox."""
