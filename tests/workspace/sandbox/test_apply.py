@@ -1,7 +1,10 @@
 """The copy is changed by a plain shell here, since applying does not care what changed it."""
 
 import os
+import sqlite3
 import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 
@@ -150,3 +153,39 @@ def test_the_users_commits_and_index_stay_and_the_sandboxs_can_be_found(apply, p
 def test_a_repository_that_the_user_worked_in_is_not_deleted(apply, project):
     assert apply(REPOSITORY, "rm -rf .git", "git commit -q --allow-empty -m user")
     assert sh(project, "git fsck; git log --format=%s") == "user\nfirst\n"
+
+
+def test_a_file_that_a_program_is_writing_to_is_not_replaced(apply, project):
+    with (project / "journal").open("a") as journal:
+        (notice,) = apply("echo first > journal", "echo theirs > journal")
+        journal.write("later\n")
+    assert "running program" in notice
+    assert (project / "journal").read_text() == "first\nlater\n"
+    assert (project / "journal.sandbox").read_text() == "theirs\n"
+
+
+def rows(path):
+    with closing(sqlite3.connect(path)) as database:
+        return [row for (row,) in database.execute("SELECT * FROM t")]
+
+
+def insert(value, *, crash):
+    """A script that adds a row. After a crash, the row is in the log and not in the database's own file."""
+    code = f"d = sqlite3.connect('app.db'); d.execute('INSERT INTO t VALUES ({value})'); d.commit()"
+    return f'{sys.executable} -c "import os, sqlite3; {code}; {"os._exit(0)" if crash else "d.close()"}"'
+
+
+@pytest.mark.parametrize(("theirs_in_log", "mine_in_log"), [(False, True), (True, False), (True, True)])
+def test_a_database_is_never_mixed_with_the_other_sides_log(apply, project, theirs_in_log, mine_in_log):
+    with closing(sqlite3.connect(project / "app.db")) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (n)")
+    (notice,) = apply("", insert(1, crash=theirs_in_log), insert(2, crash=mine_in_log))
+    assert "app.db.sandbox" in notice
+    assert (rows(project / "app.db"), rows(project / "app.db.sandbox")) == ([2], [1])
+
+
+def test_a_database_that_the_user_left_alone_arrives_with_its_log(apply, project):
+    with closing(sqlite3.connect(project / "app.db")) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (n)")
+    assert apply("", insert(1, crash=True)) == []
+    assert rows(project / "app.db") == [1]

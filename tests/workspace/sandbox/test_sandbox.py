@@ -182,3 +182,38 @@ def test_no_container_is_left_when_opendot_is_killed(project, image, containers)
     )
     assert subprocess.run([sys.executable, "-c", script, image], cwd=project).returncode == -9
     eventually(lambda: not containers())
+
+
+def test_what_does_not_fit_the_store_is_not_replaced(project, image, monkeypatch):
+    monkeypatch.setenv("OPENDOT_STORE_LIMIT", "2MB")
+    (project / "film").write_bytes(film := os.urandom(3_000_000))
+    notices = []
+    with sandboxed(load(project), image) as box:
+        (box.workspace.root / "film").write_text("cut")
+        box.apply(Caller(on_notice=notices.append))
+    assert (project / "film").read_bytes() == film
+    assert "film.sandbox" in notices[-1]
+
+
+def test_a_cache_that_the_sandbox_deleted_comes_back(project, image):
+    (project / ".hypothesis").mkdir()
+    (project / ".hypothesis/example").write_text("found once")
+    with sandboxed(load(project), image) as box:
+        box.workspace.run("rm -r .hypothesis")
+        box.apply(Caller())
+    assert not (project / ".hypothesis").exists()
+    with Workspace(project) as real:
+        real.undo()
+    assert (project / ".hypothesis/example").read_text() == "found once"
+
+
+def test_a_path_rule_holds_for_the_copy_however_either_is_written(project, image):
+    (project / "a/private").mkdir(parents=True)
+    (project / "a/private/key").touch()
+    for rule in (f"{project}/a/private", "a/private", "./a/private"):
+        with sandboxed(load(project, deny=(rule,)), image) as box:
+            for top in (project, "."):
+                for command in (f"cat {top}/a/private/key", f"grep -r x {top}"):
+                    assert box.workspace.explain(command).verdict == "deny", (rule, command)
+                assert not box.workspace.may_read(f"{top}/a/private/key")
+            assert box.workspace.may_read("a/public")

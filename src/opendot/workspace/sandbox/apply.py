@@ -5,38 +5,45 @@ import itertools
 import os
 import shutil
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from opendot.history.disk import writer_of
 from opendot.history.lines import LARGEST_TEXT
 from opendot.history.merge import merge
 from opendot.history.scope import Scope, in_cache
-from opendot.history.states import ABSENT, ROOT, Change, Kind, State, parent
+from opendot.history.states import ABSENT, ROOT, Change, Kind, State, parent, within
+from opendot.history.units import databases
 from opendot.workspace.sandbox.copy import Copy, state_of
 from opendot.workspace.sandbox.repositories import spare_repositories
 
 _CHANGED = "was changed here during the run"
 _SKIPPED = "is left out of history, so that no change to it could be undone"
+_OPEN = "is open for writing in a running program"
 
 
 class Application:
     """Each path is looked at just before it is changed, and no symlink is ever followed.
 
     The user's version of a path is replaced only if it is the one that was copied, or merges cleanly.
-    Otherwise it stays, and the sandbox's is put beside it.
+    Otherwise it stays, and the sandbox's is put beside it. `uncaptured` is what history could not save.
     """
 
-    def __init__(self, copy: Copy, scope: Scope, notice: Callable[[str], None]) -> None:
+    def __init__(
+        self, copy: Copy, scope: Scope, notice: Callable[[str], None], uncaptured: Collection[str] = ()
+    ) -> None:
         self._copy = copy
         self._root = copy.original
         self._scope = scope
         self._notice = notice
+        self._uncaptured = uncaptured
         self._folders = {ROOT: self._root}
         self._modes: dict[Path, int] = {}
 
     def run(self, changes: Sequence[Change]) -> None:
         changes = spare_repositories(self._copy, changes, self._notice)
+        changes = self._spare_databases(changes)
         try:
             for change in reversed(changes):
                 if change.before.kind not in (Kind.ABSENT, change.after.kind):
@@ -49,6 +56,35 @@ class Application:
         finally:
             for folder in sorted(self._modes, reverse=True):
                 folder.chmod(self._modes[folder])
+
+    def _spare_databases(self, changes: list[Change]) -> list[Change]:
+        """The other changes, after putting the sandbox's version of each database that is in use beside it.
+
+        A SQLite file is one unit with its log, which may hold the user's latest rows. A mix is corrupt.
+        """
+        spared: set[str] = set()
+        for base, members in databases((change.path for change in changes), self._scope).items():
+            states = {path: state_of(self._root / path) for path in members if not path.endswith("-shm")}
+            # Merely opening a database leaves an empty log.
+            reasons = (self._protected(path, now) for path, now in states.items() if path == base or now.size)
+            if (why := next(filter(None, reasons), None)) is None:
+                continue
+            spared.update(members)
+            theirs = {
+                path: state
+                for path in states
+                if (state := state_of(self._copy.root / path)).kind is Kind.FILE
+            }
+            if not theirs:
+                self._notice(f"{base} {why}. The sandbox deleted it; it was kept.")
+                continue
+            beside = self._beside(self._folder(parent(base)) / os.path.basename(base))
+            for path, state in theirs.items():
+                place = Path(f"{beside}{path.removeprefix(base)}")
+                if not os.path.lexists(place):
+                    self._write(place, self._copy.root / path, state, state.mode)
+            self._tell(base, why, beside)
+        return [change for change in changes if change.path not in spared]
 
     def _remove(self, change: Change) -> None:
         place = self._root / change.path
@@ -93,14 +129,18 @@ class Application:
 
     def _protected(self, path: str, now: State) -> str | None:
         """Why what is at `path` may not be replaced."""
+        if now.kind in (Kind.FILE, Kind.LINK) and (self._scope.skips(path) or within(path, self._uncaptured)):
+            return _SKIPPED
+        if now.kind is Kind.FILE and writer_of(str(self._root / path)):
+            return _OPEN  # What it writes from now on would go to a file that no longer has a name.
         if now.kind is Kind.FOLDER or not self._copy.unchanged(self._root, path, now):
             return _CHANGED
-        return _SKIPPED if self._scope.skips(path) else None
+        return None
 
     def _merged(self, change: Change, place: Path, now: State) -> bytes | Path | None:
         """The content with both sides' edits, or the file that has it."""
         before, after, source = change.before, change.after, self._copy.root / change.path
-        if not (before.kind is after.kind is now.kind is Kind.FILE) or self._scope.skips(change.path):
+        if not (before.kind is after.kind is now.kind is Kind.FILE):
             return None
         if now.data in (before.data, after.data):
             return source

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from opendot.errors import OpendotError, UsageError
+from opendot.guard.request import WritePath
 from opendot.guard.secrets import hidden_paths
 from opendot.history.records import Record
-from opendot.history.scope import Scope, in_cache
 from opendot.settings import Settings, private_folder
 from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
@@ -51,15 +51,16 @@ class Sandbox:
             records.append(record)
             caller.on_action(record)
 
-        scope = Scope(str(settings.root), settings.skip, settings.snapshot)
-        targets = [settings.root / change.path for change in changes if not in_cache(change.path)]
+        targets = [settings.root / change.path for change in changes]
         applying = replace(caller, on_action=note, tool=None)
         with (
             Workspace(settings.root, settings) as real,
             real.action("apply the sandbox's changes", kind="sandbox", targets=targets, caller=applying),
         ):
+            ground = real.gate.ground(WritePath(settings.root))
+            uncaptured = {str(path.relative_to(settings.root)) for path in ground.uncaptured}
             try:
-                Application(self._copy, scope, caller.on_notice).run(changes)
+                Application(self._copy, real.scope, caller.on_notice, uncaptured).run(changes)
             except OSError as error:
                 raise OpendotError(
                     f"The sandbox's changes were applied only in part: {error}.",
