@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,6 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opendot import __version__
 from opendot.guard.secrets import mask, secret_values
 from opendot.settings import Settings, private_folder
 
@@ -25,6 +25,7 @@ log = logging.getLogger("opendot")
 _LOG_BYTES = 2**20
 _OLD_LOGS = 3
 _EXPORT_SECONDS = 2
+_starting = threading.Lock()
 
 
 class _LogFile(RotatingFileHandler):
@@ -63,18 +64,26 @@ def start_log(settings: Settings) -> None:
 def tracing() -> "TracerProvider | None":
     """None unless the user set an endpoint. With one, the first call blocks on imports."""
     endpoint = os.getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.getenv("OTEL_EXPORTER_OTLP_ENDPOINT")
-    return _provider(endpoint) if endpoint else None
+    if not endpoint:
+        return None
+    with _starting:  # or two threads would each make one, and the spans would be split between them
+        return _provider(endpoint)
 
 
 @cache
 def _provider(endpoint: str) -> "TracerProvider":
+    from importlib.metadata import version
+
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
-    service = {"service.name": os.getenv("OTEL_SERVICE_NAME", "opendot"), "service.version": __version__}
+    service = {
+        "service.name": os.getenv("OTEL_SERVICE_NAME", "opendot"),
+        "service.version": version("opendot"),
+    }
     provider = TracerProvider(resource=Resource.create(service))  # it sends what is left at exit
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=_EXPORT_SECONDS)))
     return provider

@@ -1,32 +1,20 @@
 """Crossing between blocking code and the event loop."""
 
 import asyncio
-import contextvars
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
+from opendot.tools.threads import background
+
+__all__ = ["background", "in_thread", "iterate", "relayed", "wait_for"]
+
 T = TypeVar("T")
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
-
-
-def background(work: Callable[[], T]) -> Future[T]:
-    """Starts `work` on a thread of its own. A pool would fill up with calls that wait for each other."""
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return outcome
 
 
 async def in_thread(work: Callable[[], T]) -> T:

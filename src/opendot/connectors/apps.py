@@ -17,9 +17,9 @@ import msgspec
 from opendot.connectors.jsonfile import JsonFile, editing
 from opendot.connectors.toolset import RemoteTool, Toolset
 from opendot.connectors.values import App, State, Status
-from opendot.connectors.waiting import finish, in_background, interrupted
 from opendot.errors import Cancelled, OpendotError, UsageError
 from opendot.tools.registry import Registry
+from opendot.tools.threads import background, finish, interrupted
 from opendot.tools.tool import Context, Result
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Apps:
         for slug, app in apps.items():
             self._begin(slug, app)
         if apps:
-            in_background("composio", partial(self._load_all, apps))
+            background(partial(self._load_all, apps), "composio")
 
     def close(self) -> None:
         with self._lock:
@@ -175,7 +175,7 @@ class Apps:
         try:
             open_url(url)
             while True:
-                asked = in_background("composio", partial(api.account_state, account))
+                asked = background(partial(api.account_state, account), "composio")
                 finish(asked, cancel, cancelled)
                 if (state := asked.result()) == "ACTIVE":
                     return account
@@ -200,7 +200,7 @@ class Apps:
         self._on_change()
 
     def _load_all(self, apps: Mapping[str, _SavedApp]) -> None:
-        loads = [in_background("composio", partial(self._load, slug, app)) for slug, app in apps.items()]
+        loads = [background(partial(self._load, slug, app), "composio") for slug, app in apps.items()]
         names: dict[str, list[str]] = {}
         for status in (load.result() for load in loads):
             if status.problem:
@@ -245,7 +245,7 @@ class Apps:
         execute = partial(
             self._api().execute, tools[name].name, arguments, self._saved().user_id, app.account
         )
-        answer = in_background("composio", execute)
+        answer = background(execute, "composio")
         finish(answer, context.caller.cancel, interrupted(name))
         try:
             return answer.result()

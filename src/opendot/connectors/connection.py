@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,14 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 
-from opendot import __version__
 from opendot.connectors import oauth
 from opendot.connectors.failures import SignInNeeded, explain
 from opendot.connectors.process import MESSAGE_LIMIT, ServerProcess
 from opendot.connectors.results import as_result
 from opendot.connectors.toolset import RemoteTool
 from opendot.connectors.values import Server
-from opendot.connectors.waiting import POLL_SECONDS, finish, interrupted
 from opendot.errors import OpendotError
+from opendot.tools.threads import POLL_SECONDS, finish, interrupted
 from opendot.tools.tool import Context, Result
 
 _TOOL_LIMIT = 10_000
@@ -168,7 +168,7 @@ class Connection:
 
         client = Client(
             _watched(transport, on_end),
-            client_info=types.Implementation(name="opendot", version=__version__),
+            client_info=types.Implementation(name="opendot", version=version("opendot")),
             read_timeout_seconds=self._server.tool_timeout,
             message_handler=on_message,
             cache=None,

@@ -11,11 +11,11 @@ from opendot.connectors.apps import Apps
 from opendot.connectors.link import Link, forget_tokens, unavailable
 from opendot.connectors.toolset import label
 from opendot.connectors.values import Origin, Server, Status
-from opendot.connectors.waiting import POLL_SECONDS, finish
 from opendot.errors import OpendotError
 from opendot.settings import Settings, project_folder, trust
 from opendot.settings.problems import suggest
 from opendot.tools.registry import Registry
+from opendot.tools.threads import POLL_SECONDS, finish
 
 
 class Connectors:

@@ -1,8 +1,6 @@
 """Reads a JSON file that a person keeps, and edits one member while leaving all its other text alone."""
 
-import fcntl
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,8 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opendot.errors import OpendotError
-from opendot.settings import private_folder, write_private
+from opendot.settings import write_private
 from opendot.settings.files import read_bytes
+from opendot.settings.places import locked
 
 _SEPARATORS = re.compile(r"[\s,:]*")
 _MISTAKES = {
@@ -122,15 +121,10 @@ class JsonFile:
 def editing(path: Path) -> Iterator[JsonFile]:
     """Read, change and save an owner-only file, one process at a time. A broken file is left untouched."""
     try:
-        private_folder(path.parent)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with locked(path.parent):
             file = JsonFile(path)
             yield file
             file._save()
-        finally:
-            os.close(folder)
     except OSError as error:
         raise OpendotError(f"{path} could not be saved: {error.strerror}.", "It is unchanged.") from None
 

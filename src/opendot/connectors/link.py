@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 from opendot.connectors import entries
 from opendot.connectors.toolset import RemoteTool, Toolset, label
 from opendot.connectors.values import OAuth, Origin, Server, State, Status
-from opendot.connectors.waiting import finish, in_background
 from opendot.errors import Cancelled, OpendotError
 from opendot.guard.secrets import mask, secret_values
 from opendot.settings import Settings
 from opendot.tools.registry import Registry
+from opendot.tools.threads import background, finish
 from opendot.tools.tool import Context, Result
 
 if TYPE_CHECKING:
@@ -72,8 +72,8 @@ class Link:
             previous, attempt = self._attempt, _Attempt()
             self._attempt = attempt
             self.status = replace(self.status, state="starting", problem="")
-            attempt.ended = in_background(
-                f"mcp {self._server.name}", lambda: self._run(attempt, previous, announce)
+            attempt.ended = background(
+                lambda: self._run(attempt, previous, announce), f"mcp {self._server.name}"
             )
         self._on_change()
 

@@ -18,9 +18,9 @@ from mcp.client.oauth import (
 )
 
 from opendot.connectors.values import OAuth, Server
-from opendot.connectors.waiting import POLL_SECONDS
 from opendot.errors import Cancelled, OpendotError
 from opendot.settings import private_folder
+from opendot.tools.threads import POLL_SECONDS
 
 
 async def authentication(server: Server, folder: Path) -> UserAuth:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opendot.errors import OpendotError
-from opendot.settings.places import private_folder, write_private
+from opendot.settings.places import locked, write_private
 
 SIZE_LIMIT = 2**20
 
@@ -81,16 +81,11 @@ def read_table(path: Path) -> dict[str, str]:
 
 def update_table(path: Path, change: Callable[[dict[str, str]], dict[str, str]]) -> None:
     """Rewrites a table under a lock, so that two processes keep each other's entries."""
-    import fcntl
     import json
 
     try:
-        lock = os.open(private_folder(path.parent), os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(path.parent):
             write_private(path, json.dumps(change(read_table(path)), indent=2).encode() + b"\n")
-        finally:
-            os.close(lock)
     except OSError as error:
         raise OpendotError(
             f"{path} could not be saved: {error.strerror}.", "Check that its folder is writable and has room."

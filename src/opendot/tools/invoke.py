@@ -1,12 +1,10 @@
 """Runs one tool call: judged, on its own thread, and with every failure turned into a result."""
 
 import asyncio
-import contextvars
 import inspect
 import logging
 import threading
 from collections.abc import Awaitable, Mapping
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -14,10 +12,10 @@ from typing import Any
 import msgspec
 
 from opendot.errors import Cancelled, OpendotError
+from opendot.tools.threads import POLL_SECONDS, background, interrupted
 from opendot.tools.tool import Context, Result, Tool
 
 _SUMMARY_LENGTH = 300
-_CANCEL_POLL_SECONDS = 0.05
 
 
 async def invoke(tool: Tool, context: Context, arguments: Mapping[str, Any]) -> Result:
@@ -28,17 +26,7 @@ async def invoke(tool: Tool, context: Context, arguments: Mapping[str, Any]) -> 
     """
     context = replace(context, caller=replace(context.caller, tool=tool.name))
     loop = asyncio.get_running_loop()
-    outcome: Future[Result] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(_fit(_attempt(tool, context, arguments, loop), context))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    # Not a pool: tools wait for each other (a sub-agent, the workspace's lock), which would exhaust one.
-    variables = contextvars.copy_context()
-    threading.Thread(target=variables.run, args=(work,), name=f"tool {tool.name}", daemon=True).start()
+    outcome = background(lambda: _fit(_attempt(tool, context, arguments, loop), context), f"tool {tool.name}")
     finished = asyncio.wrap_future(outcome)
     try:
         return await asyncio.shield(finished)
@@ -96,13 +84,13 @@ def _recorded(tool: Tool, context: Context, arguments: Mapping[str, Any]) -> Abs
 async def _until_cancelled(work: Awaitable[object], tool: Tool, cancel: threading.Event) -> object:
     task = asyncio.ensure_future(work)
     while not task.done() and (tool.effect == "change" or not cancel.is_set()):
-        await asyncio.wait([task], timeout=_CANCEL_POLL_SECONDS)
+        await asyncio.wait([task], timeout=POLL_SECONDS)
     task.cancel()
     try:
         return await task
     except asyncio.CancelledError:
-        unknown = " It may have taken effect." if tool.effect == "external" else ""
-        raise Cancelled(f"{tool.name} was interrupted.{unknown}") from None
+        message = interrupted(tool.name) if tool.effect == "external" else f"{tool.name} was interrupted."
+        raise Cancelled(message) from None
 
 
 def _as_result(value: object) -> Result:

@@ -1,7 +1,5 @@
 """Facts that last between sessions, for the user or for one project, and the tools that keep them."""
 
-import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -11,8 +9,9 @@ from typing import Annotated, Literal
 import msgspec
 
 from opendot.errors import OpendotError, UsageError
-from opendot.settings import Settings, private_folder, write_private
+from opendot.settings import Settings, write_private
 from opendot.settings.files import SIZE_LIMIT, read_text
+from opendot.settings.places import locked
 from opendot.tools.search.ranking import rank
 from opendot.tools.tool import Context, tool
 
@@ -159,14 +158,10 @@ def _load(path: Path) -> _File:
 @contextmanager
 def _changing(path: Path) -> Iterator[_File]:
     """Under a lock, so that two sessions keep each other's facts."""
-    lock = os.open(private_folder(path.parent), os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(path.parent):
         file = _load(path)
         yield file
         data = msgspec.json.format(msgspec.json.encode(file)) + b"\n"
         if len(data) > SIZE_LIMIT:
             raise OpendotError("The memory is full, so nothing was saved.", "Delete some memories first.")
         write_private(path, data)
-    finally:
-        os.close(lock)
