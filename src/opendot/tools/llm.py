@@ -2,9 +2,12 @@
 
 import importlib
 import json
+import logging
 import os
 import threading
 from types import ModuleType
+
+from opendot.tools.collector import held_off
 
 # LiteLLM reads these on later calls too, so they stay set for the life of the process.
 _VARIABLES = {
@@ -25,7 +28,9 @@ def load() -> ModuleType:
         users = {name: os.environ.get(name) for name in (*_VARIABLES, *_SET_BY_LITELLM)}
         os.environ.setdefault("OPENDOT_USER_ENV", json.dumps(users))
         os.environ.update(_VARIABLES)
-        litellm = importlib.import_module("litellm")
+        with held_off():  # LiteLLM does this itself only when the process has a single thread
+            litellm = importlib.import_module("litellm")
+        logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # it logs to stderr what it also raises
         # Its banners would go to stdout, which MCP and ACP use for their messages.
         vars(litellm)["suppress_debug_info"] = True
         return litellm

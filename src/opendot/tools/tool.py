@@ -34,6 +34,17 @@ class Result:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Spending:
+    """A model call that a tool made itself. `started` is seconds since the epoch; a cost of None is unknown."""
+
+    model: str
+    started: float
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Context:
     """Given to a tool whose first parameter has this type."""
 
@@ -43,6 +54,8 @@ class Context:
     seen: dict[Path, bytes] = field(default_factory=dict)
     """The digest of each file as the model last saw it. It lasts for the session."""
     on_output: Callable[[str], None] = lambda text: None
+    on_spending: Callable[[Spending], None] = lambda spending: None
+    """Counts it against the run's limits."""
     vision: bool = False
     video: bool = False
 

@@ -24,7 +24,13 @@ def service():
             server.keys.append(self.headers["Authorization"])
             with wave.open(io.BytesIO(body[body.index(b"RIFF") :])) as sound:
                 text = f"{sound.getnframes() / sound.getframerate():.0f} seconds"
-            answer = json.dumps({"text": text, "segments": [{"start": 1.0, "text": text}]}).encode()
+            usage = {"type": "tokens", "input_tokens": 900, "output_tokens": 9, "total_tokens": 909}
+            usage["input_token_details"] = {"audio_tokens": 900, "text_tokens": 0}
+            if b"whisper" in body:
+                usage = {"type": "duration", "seconds": 4}
+            answer = json.dumps(
+                {"text": text, "segments": [{"start": 1.0, "text": text}], "usage": usage}
+            ).encode()
             self.send_response(server.status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(answer)))
@@ -63,6 +69,16 @@ def test_a_long_recording_is_transcribed_ten_minutes_at_a_time(hearing, ffmpeg):
     assert hearing.ok("read", path="a.flac").endswith("[0:01] 600 seconds\n[More from 10:00: offset=601]")
     assert hearing.ok("read", path="a.flac", offset=601).endswith("10:00 to 10:30.\n[10:01] 30 seconds")
     assert "10:30 long" in hearing.fails("read", path="a.flac", offset=700)
+
+
+@pytest.mark.parametrize(("name", "tokens"), [("whisper-1", 0), ("gpt-4o-transcribe", 909)])
+def test_transcription_reports_its_cost(model_with, ffmpeg, service, name, tokens):
+    ffmpeg(f"{TONE} a.wav")
+    model, spent = model_with(keys={"OPENAI_API_BASE": service.url}, speech_model=name), []
+    model.context = replace(model.context, on_spending=spent.append)
+    model.ok("read", path="a.wav")
+    (spending,) = spent
+    assert spending.input_tokens + spending.output_tokens == tokens and spending.cost_usd > 0
 
 
 def test_silence_is_not_sent(hearing, ffmpeg, service):

@@ -1,5 +1,6 @@
 import io
 import re
+import zipfile
 
 import docx
 import pptx
@@ -171,3 +172,20 @@ def test_libreoffice_shows_the_replaced_text(model, files, libreoffice):
 def test_an_unclear_replacement_is_refused(old, new, cause):
     with pytest.raises(OpendotError, match=cause):
         replace_text(letter(), old, new, slides=False)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_edit_holds_when_a_tool_has_saved_a_part_twice():
+    file = io.BytesIO(data := letter())
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("word/document.xml", parts(data)["word/document.xml"])
+    changed, _ = replace_text(file.getvalue(), "Offer", "Invoice", slides=False)
+    assert docx.Document(io.BytesIO(changed)).paragraphs[0].text == "Invoice"
+
+
+@pytest.mark.parametrize("mark", ["~$tter.docx", ".~lock.letter.docx#"])
+def test_the_model_is_told_when_an_edited_file_is_open_in_office(model, files, mark):
+    files({"letter.docx": letter()})
+    assert "open in" not in model.ok("replace_text", path="letter.docx", old="Offer", new="Bill")
+    files({mark: "someone"})
+    assert "open in" in model.ok("replace_text", path="letter.docx", old="Bill", new="Invoice")

@@ -84,3 +84,9 @@ def test_text_is_not_appended_to_a_binary_file(model, project):
     (project / "a").write_bytes(b"\x89\0\1\2")
     model.fails("write", path="a", content="x", append=True)
     assert (project / "a").read_bytes() == b"\x89\0\1\2"
+
+
+def test_text_does_not_replace_a_document_that_read_only_describes(model, project):
+    (project / "a.docx").write_bytes(data := b"PK\3\4\0\0\0\0\x08\x08\xff\xfe")
+    assert "not a text file" in model.fails("write", path="a.docx", content="The new wording")
+    assert (project / "a.docx").read_bytes() == data

@@ -1,11 +1,13 @@
 """The tools for Office files. Their libraries load when one is called."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from opendot.errors import OpendotError
 from opendot.history.records import count
+from opendot.tools.collector import held_off
 from opendot.tools.documents.sheets.entries import Entry, Exact
 from opendot.tools.extras import require
 from opendot.tools.files.text import open_regular
@@ -110,12 +112,19 @@ def _change(
 
     def content(current: bytes | None) -> bytes:
         nonlocal report
-        changed, report = edit(current)
+        with held_off():
+            changed, report = edit(current)
         return changed
 
     # The report and the errors tell of the file's content, so the edit must be allowed to read it too.
-    context.workspace.readable(path, caller=context.caller)
+    real = context.workspace.readable(path, caller=context.caller)
     context.workspace.write(path, content, summary, caller=context.caller)
+    # Word drops up to two characters of a long name to make room for its mark.
+    marks = (f".~lock.{real.name}#", *(f"~${real.name[cut:]}" for cut in range(3)))
+    if any(os.path.lexists(real.parent / mark) for mark in marks):
+        report += (
+            "\nIt seems to be open in an Office program. Tell the user: saving it there loses this edit."
+        )
     return report
 
 

@@ -28,6 +28,11 @@ def write(context: Context, path: str, content: str, append: bool = False) -> st
                 "Read it again, and keep those changes.",
             )
         else:
+            if context.registry.reader_for(real) and encoding_of(data) is None:
+                raise OpendotError(
+                    f"{path} is not a text file, although read describes it, so text was not put in its place.",
+                    "For an Office file or a database, look with find_tools.",
+                )
             written = _replacement(context, data, content)
             report = f"Replaced {path} ({lines})."
             if real not in context.seen:

@@ -1,15 +1,14 @@
 """Sends sound to the speech model, through LiteLLM."""
 
-import threading
-from concurrent.futures import Future, wait
+import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 from opendot.errors import OpendotError
 from opendot.tools import llm
-from opendot.tools.documents.media.recordings import stop_if_cancelled
-from opendot.tools.tool import Context
+from opendot.tools.threads import background, finish
+from opendot.tools.tool import Context, Spending
 
 _TIMEOUT = 600
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
@@ -41,23 +40,25 @@ def transcribe(context: Context, wav: bytes, name: str) -> list[tuple[float | No
         summary = f"send the sound of {name} to {service.model}"
         context.workspace.permit(summary, "external", service.host, caller=context.caller)
 
-    answer: Future[Any] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(_request(service, wav))
-        except Exception as error:
-            answer.set_exception(error)
-
+    started = time.time()
     # On a thread of its own, because a request cannot be interrupted and the user can.
-    threading.Thread(target=ask, name="transcription", daemon=True).start()
-    while not wait([answer], 0.05).done:
-        stop_if_cancelled(context)
+    answer = background(lambda: _request(service, wav))
+    finish(answer, context.caller.cancel, "The read was interrupted.")
     if error := answer.exception():
         raise OpendotError(
             f"The speech model {service.model} failed: {error}", "The `speech_model` setting chooses another."
         ) from error
     spoken = answer.result().model_dump()
+    counts = spoken.get("usage") or {}
+    context.on_spending(
+        Spending(
+            model=service.model,
+            started=started,
+            input_tokens=counts.get("input_tokens") or 0,
+            output_tokens=counts.get("output_tokens") or 0,
+            cost_usd=answer.result().hidden_params.get("response_cost") or None,
+        )
+    )
     passages = [(each.get("start"), each.get("text", "").strip()) for each in spoken.get("segments") or ()]
     return passages or [(None, (spoken.get("text") or "").strip())]
 

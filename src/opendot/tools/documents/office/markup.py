@@ -157,12 +157,13 @@ class Markup:
 
 
 def spliced(data: bytes, splices: Iterable[Splice]) -> bytes:
-    pieces, position = [], 0
+    whole, position = memoryview(data), 0
+    pieces: list[bytes | memoryview] = []
     for start, end, replacement in sorted(splices, key=lambda splice: splice[:2]):
         assert start >= position, "splices overlap"
-        pieces += [data[position:start], replacement]
+        pieces += [whole[position:start], replacement]
         position = end
-    return b"".join([*pieces, data[position:]])
+    return b"".join([*pieces, whole[position:]])
 
 
 def with_attributes(tag: bytes, attributes: Mapping[str, str | None]) -> bytes:

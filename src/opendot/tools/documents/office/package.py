@@ -161,14 +161,14 @@ class Package:
         with zipfile.ZipFile(output, "w") as archive:
             archive.comment = self._zip.comment
             for member, end in zip(members, ends, strict=True):
-                if _key(member.filename) not in changes:
+                if _key(member.filename) not in self._changes:
                     self._file.seek(member.header_offset)
                     moved = copy.copy(member)
                     moved.header_offset = output.tell()
                     output.write(self._file.read(end - member.header_offset))
                     archive.filelist.append(moved)
                     archive.start_dir = output.tell()
-                elif data := changes.pop(_key(member.filename)):
+                elif data := changes.pop(_key(member.filename), None):  # a second of that name is dropped
                     _store(archive, zipfile.ZipInfo(member.filename, member.date_time), data)
             for name, data in changes.items():
                 if data:
@@ -178,7 +178,7 @@ class Package:
 
 def _store(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: bytes) -> None:
     check(data)
-    archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+    archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)  # a third of the usual time
 
 
 def _key(part: str) -> str:

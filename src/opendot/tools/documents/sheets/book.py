@@ -86,10 +86,17 @@ class Book:
             self._grids[sheet] = Grid(self.package.read(sheet.part))
         return self._grids[sheet]
 
+    def adopt(self, sheet: str, grid: Grid) -> "Book":
+        """Spares unpacking a sheet that another `Book` of the same file has read."""
+        if own := self.by_name.get(sheet.casefold()):
+            self._grids[own] = grid
+        return self
+
     def put(self, sheet: Sheet, cells: dict[Place, bytes]) -> None:
         if cells:
-            self.package.write(sheet.part, self.grid(sheet).with_cells(cells))
-            del self._grids[sheet]
+            xml = self.grid(sheet).with_cells(cells)
+            self.package.write(sheet.part, xml)
+            self._grids[sheet] = Grid(xml, addressed=True)
 
     @cached_property
     def tables(self) -> dict[str, Table]:

@@ -50,7 +50,8 @@ def text_of(content: bytes | None) -> str:
             return chr(int(match[3], 16 if match[2] else 10))
         return _NAMED[match[4]] if match[4] else match[1]
 
-    return _ENTITY.sub(character, (content or b"").decode().replace("\r\n", "\n"))
+    text = (content or b"").decode().replace("\r\n", "\n")
+    return _ENTITY.sub(character, text) if "&" in text or "<" in text else text
 
 
 def string_of(content: bytes) -> str:

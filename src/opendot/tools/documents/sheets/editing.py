@@ -184,7 +184,9 @@ class _Edit:
     def finish(self, summary: str) -> tuple[bytes, str]:
         self.book.put(self.sheet, self.cells)
         edited = [(self.sheet, place) for place in self.edited]
-        result = recalculate(self.book, edited, lambda: Book(io.BytesIO(self.data)))
+        result = recalculate(
+            self.book, edited, lambda: Book(io.BytesIO(self.data)).adopt(self.sheet.name, self.grid)
+        )
         lines = [summary, *_report(result)]
         if self.book.package.relations(self.book.part, "pivotCacheDefinition"):
             lines.append("Pivot tables keep their figures until they are refreshed in a spreadsheet program.")

@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import re
 import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from functools import cache
 import formualizer
 
 from opendot.tools.documents.office.markup import escape, quote
-from opendot.tools.documents.sheets.addresses import Area, address, parse_area, quoted
+from opendot.tools.documents.sheets.addresses import Area, address, column_letters, parse_area, quoted
 from opendot.tools.documents.sheets.book import Book
 from opendot.tools.documents.sheets.cells import Error, Value, pattern
 from opendot.tools.documents.sheets.dialect import rewrite
@@ -29,6 +30,7 @@ _ERRORS = {
 _NEEDS_THE_PROGRAM = {"CELL", "INFO", "ISFORMULA", "FORMULATEXT"}
 _FOLLOWED_IN_PART = {"INDIRECT", "ANCHORARRAY"}  # the engine gives #REF! for some valid references
 _MAX_GROWTH = 20 * 2**20  # characters, in all, of formulas that are written out element by element
+_FEW_COLUMNS = 64
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
 
@@ -124,15 +126,18 @@ def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
     sheets = [sheet for sheet in book.sheets if sheet.has_cells and (anywhere or sheet.name in needed)]
     main = f"{_SCHEMAS}/spreadsheetml/2006/main"
     links = [("worksheet", f"worksheets/sheet{number}.xml") for number in range(len(sheets))]
-    output = io.BytesIO()
+    output, has_strings = io.BytesIO(), False
     with zipfile.ZipFile(output, "w") as archive:
         for sheet, (_, part) in zip(sheets, links, strict=True):
             grid = book.grid(sheet)
             # An array's old results would be in the way of its new ones.
             arrays = [each.area for each in formulas if each.is_array and each.sheet.name == sheet.name]
             xml = grid.with_cells({place: b"" for area in arrays for place in area.places()})
+            if columns := _columns_read(sheet.name, formulas):
+                xml = _only_columns(xml, grid.prefix, columns)
+            has_strings = has_strings or b'"s"' in xml or b"'s'" in xml
             archive.writestr(f"xl/{part}", pattern("f", grid.prefix).sub(b"", xml))
-        if strings := book.package.related(book.part, "sharedStrings"):
+        if has_strings and (strings := book.package.related(book.part, "sharedStrings")):
             archive.writestr("xl/sharedStrings.xml", book.package.read(strings))
             links.append(("sharedStrings", "sharedStrings.xml"))
         entries = "".join(
@@ -151,6 +156,27 @@ def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
         archive.writestr("xl/_rels/workbook.xml.rels", _relationships(links))
         archive.writestr("_rels/.rels", _relationships([("officeDocument", "xl/workbook.xml")]))
     return output.getvalue()
+
+
+def _columns_read(sheet: str, formulas: Collection[Formula]) -> set[int] | None:
+    """Of that sheet, with the formulas' own. None where they are many or not certain."""
+    spans = set()
+    for each in formulas:
+        if each.reads.anywhere or "LOOKUP" in each.reads.functions:  # LOOKUP stretches a short last range
+            return None
+        areas = ((each.sheet, each.area), *each.reads.areas)
+        spans.update((area.left, area.right) for owner, area in areas if owner.name == sheet)
+    if sum(right - left + 1 for left, right in spans) > _FEW_COLUMNS:
+        return None
+    return {column for left, right in spans for column in range(left, right + 1)}
+
+
+def _only_columns(xml: bytes, prefix: str, columns: set[int]) -> bytes:
+    """Loading is most of the engine's time. The last row stays whole, so that `A:A` is as long as it was."""
+    last = xml.rfind(f"<{prefix}row ".encode(), 0, max(xml.rfind(f"<{prefix}v>".encode()), 0))
+    kept = "|".join(map(column_letters, columns))
+    other = rf'<{prefix}c r="(?!(?:{kept})\d)[^>]*+(?<!/)><{prefix}v>[^<]*+</{prefix}v></{prefix}c>'
+    return re.sub(f"{other}(?:{other})*+".encode(), b"", xml[:last]) + xml[last:] if last > 0 else xml
 
 
 def _relationships(links: list[tuple[str, str]]) -> str:

@@ -17,13 +17,16 @@ from opendot.tools.documents.sheets.cells import (
     prefix_of,
 )
 
+_FEW = 8
+
 
 class Grid:
     """Never changes: `with_cells` gives the XML for the next one."""
 
-    def __init__(self, xml: bytes) -> None:
+    def __init__(self, xml: bytes, *, addressed: bool = False) -> None:
         self.prefix = prefix_of(xml)
-        self.xml = _addressed(xml, self.prefix)
+        self.xml = xml if addressed else _addressed(xml, self.prefix)
+        self._lookups = 0
         self._recent: tuple[int, dict[int, Cell]] = (0, {})
 
     @cached_property
@@ -32,10 +35,18 @@ class Grid:
         starts = re.finditer(rf"""<{self.prefix}row\s(?:[^>]*?\s)??r\s*=\s*["'](\d+)""".encode(), self.xml)
         return {int(start[1]): start.start() for start in starts}
 
+    @cached_property
+    def _numbers(self) -> list[int]:
+        return sorted(self._rows)
+
     def _row(self, number: int) -> re.Match[bytes] | None:
-        if number not in self._rows:
+        # For a few rows, searching is much quicker than listing them all.
+        self._lookups += 1
+        usual = f'<{self.prefix}row r="{number}"'.encode()
+        start = self.xml.find(usual) if self._lookups <= _FEW else -1
+        if start < 0 and (start := self._rows.get(number, -1)) < 0:
             return None
-        if row := pattern("row", self.prefix).match(self.xml, self._rows[number]):
+        if row := pattern("row", self.prefix).match(self.xml, start):
             return row
         raise damaged(f"row {number} does not end")
 
@@ -70,7 +81,7 @@ class Grid:
 
     def used_rows(self) -> Iterator[int]:
         """The rows that hold more than formatting, from the last one up."""
-        for number in sorted(self._rows, reverse=True):
+        for number in reversed(self._numbers):
             if any(cell.value is not None or cell.formula for cell in self.row(number).values()):
                 yield number
 
@@ -103,14 +114,13 @@ class Grid:
         end = xml.rfind(b"</%bsheetData>" % p)
         if end < 0:
             raise damaged("a sheet has no place for cells")
-        numbers = sorted(self._rows)
         splices: list[Splice] = []
         for number, new in by_row.items():
             if match := self._row(number):
                 splices += self._row_splices(match, number, new)
             else:
-                later = bisect_right(numbers, number)
-                at = self._rows[numbers[later]] if later < len(numbers) else end
+                later = bisect_right(self._numbers, number)
+                at = self._rows[self._numbers[later]] if later < len(self._numbers) else end
                 splices.append((at, at, b'<%brow r="%d">%b</%brow>' % (p, number, b"".join(new.values()), p)))
 
         # Streaming readers stop where this element says that the sheet ends.

@@ -88,7 +88,7 @@ def resolve(book: Book, sheet: Sheet, row: int, column: int, text: str) -> Resol
     found = Resolved()
 
     def plain(formula: str, depth: int) -> str:
-        return TOKEN.sub(lambda match: token(match, depth), formula)
+        return TOKEN.sub(lambda match: token(match, depth), formula)  # noqa: F821 (deleted after use)
 
     def token(match: re.Match[str], depth: int) -> str:
         kind = match.lastgroup
@@ -125,6 +125,7 @@ def resolve(book: Book, sheet: Sheet, row: int, column: int, text: str) -> Resol
         return match[0]
 
     found.text = plain(text, 0)
+    del token  # or each formula leaves a cycle for the collector
     if len(found.areas) > 1 and not _RESIZES_RANGE.isdisjoint(found.functions):
         # These stretch the range that they add up to the size of the one that they test.
         height = max(area.bottom - area.top for _, area in found.areas)
