@@ -21,7 +21,12 @@ class Engine:
 @pytest.fixture
 def engine(monkeypatch):
     engine = Engine()
-    monkeypatch.setattr(DDGS, "_get_engines", lambda *_: [engine])
+
+    def get_engines(_, category, backend):
+        engine.chosen = set(backend.split(","))
+        return [engine]
+
+    monkeypatch.setattr(DDGS, "_get_engines", get_engines)
     return engine
 
 
@@ -32,6 +37,21 @@ def test_a_search_asks_first_and_lists_its_results(model, engine):
     assert engine.queries == ["widgets"]
     assert text.startswith("Widget 0\nhttps://example.invalid/0\nAbout widgets\n\n")
     assert text.count("https://") == 2
+
+
+def test_allowing_a_host_sends_the_query_to_that_engine_alone(model_with, engine):
+    model_with(allow=("host:html.duckduckgo.com",)).ok("web_search", query="widgets")
+    assert engine.chosen == {"duckduckgo"}
+
+
+def test_a_denied_host_is_left_out_and_with_all_denied_nothing_is_sent(model_with, engine):
+    assert "Denied" in model_with(yes=True, deny=("host:*",)).fails("web_search", query="widgets")
+    assert not engine.queries
+    model = model_with(deny=("host:wikipedia.org",))
+    model.answers.append("once")
+    model.ok("web_search", query="widgets")
+    assert "duckduckgo" in engine.chosen and "wikipedia" not in engine.chosen
+    assert "html.duckduckgo.com" in model.questions[0].summary
 
 
 def test_a_failing_engine_is_reported(model_with, engine):
