@@ -1,6 +1,9 @@
+import threading
+
 import pytest
 
 from opendot.agent import events as e
+from opendot.tools.tool import Context, Spending, tool
 from tests.agent.watching import events_of, only
 from tests.scripted import Say, call
 
@@ -53,3 +56,33 @@ async def test_compaction_spends_the_budget(server, make):
     await agent.compact()
     assert (await agent.run("more")).stop_reason == "token_limit"
     assert agent.usage.tokens == 5010
+
+
+async def test_what_a_failed_call_reported_is_spent_and_can_stop_its_retries(server, make):
+    server.format = "anthropic"
+    server.add(*[Say("Half", drop="reset", usage=(1000, 50))] * 5)
+    outcome = await make(max_tokens=1500).run("go")
+    assert (outcome.stop_reason, outcome.usage.input_tokens, len(server.requests)) == ("token_limit", 2000, 2)
+    assert outcome.usage.cost_usd > 0
+
+
+async def test_what_an_interrupted_call_reported_is_spent(server, make):
+    server.format = "anthropic"
+    server.add(Say("Half of it", hold=threading.Event(), usage=(1000, 50)))
+    agent = make()
+    async for event in agent.send("go"):
+        if isinstance(event, e.TextDelta):
+            agent.cancel()
+    assert (event.stop_reason, event.usage.input_tokens) == ("interrupted", 1000)
+    assert agent.usage == event.usage
+
+
+async def test_a_tools_own_model_call_is_spent(server, make):
+    @tool(effect="read")
+    def listen(context: Context) -> None:
+        context.on_spending(Spending(model="ears", started=0, input_tokens=7, cost_usd=2))
+
+    server.add(call("listen"))
+    agent = make(tools=[listen], max_usd=1)
+    assert (await agent.run("go")).stop_reason == "budget_exceeded"
+    assert (agent.trace[-1].purpose, agent.trace[-1].usage) == ("tool", e.Usage(7, cost_usd=2))

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import AsyncGenerator, Awaitable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -13,6 +15,7 @@ from opendot.agent.choice import ModelChoice
 from opendot.agent.conversation import Conversation
 from opendot.agent.delegation import delegate_tool
 from opendot.agent.events import Compacted, Event, TurnFinished
+from opendot.agent.forgetting import forget_destroyed
 from opendot.agent.kit import Hooks, Kit
 from opendot.agent.loop import Loop, overhead
 from opendot.agent.messages import note
@@ -26,6 +29,7 @@ from opendot.agent.turn import Approver, Steering, Turn
 from opendot.connectors import Server
 from opendot.errors import OpendotError, UsageError
 from opendot.extensions import personas
+from opendot.history.records import Record
 from opendot.settings import Settings, load
 from opendot.tools import memory
 from opendot.tools.todos import TodoStore, todo_tools
@@ -34,6 +38,9 @@ from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 
 T = TypeVar("T")
+
+_HEAD_START = 0.3
+"""Seconds in which a first request is put together, once LiteLLM is imported."""
 
 
 class Agent(Conversation):
@@ -90,6 +97,7 @@ class Agent(Conversation):
         self._loop: Loop | None = None
         self._work: asyncio.Future[Any] | None = None
         self._prepared = False
+        self._closed, self._closing = threading.Event(), threading.Lock()
         write_todos, read_todos = todo_tools(self._todos)
         self._standard = (
             tool(effect="read", core=True)(write_todos),
@@ -103,11 +111,19 @@ class Agent(Conversation):
         """Starts what a turn will need, and returns at once."""
         if not self._prepared:
             self._prepared = True
-            self._choice.preload()
-            self.workspace.prepare()
+            loading = self._choice.preload()
+            background(lambda: self._snapshot_after(loading))
             if self._owns_kit:
                 self.connectors.start()
                 background(telemetry.tracing)
+
+    def _snapshot_after(self, loading: Future[Model]) -> None:
+        """The import and a snapshot would take turns at the interpreter, so the model's time to think is used."""
+        wait([loading])
+        self._closed.wait(_HEAD_START)
+        with self._closing:
+            if not self._closed.is_set():
+                self.workspace.prepare()
 
     def sibling(
         self, *, session: str | None = None, mcp_servers: Iterable[Server] = (), **flags: Any
@@ -137,6 +153,8 @@ class Agent(Conversation):
 
     def close(self) -> None:
         """Interrupts any turn, and ends the connectors and background jobs that this agent owns. It blocks."""
+        with self._closing:
+            self._closed.set()
         self.cancel()
         if self._owns_kit:
             self.connectors.close()
@@ -232,7 +250,13 @@ class Agent(Conversation):
 
     def caller(self, **fields: Any) -> Caller:
         """For what the user does in this session: `workspace.run(text, caller=agent.caller(approve=ask))`."""
-        return Caller(**{"session": self.session.id, **fields})
+        caller = Caller(**{"session": self.session.id, **fields})
+
+        def recorded(record: Record) -> None:
+            caller.on_action(record)
+            forget_destroyed(self.settings, record, caller.on_notice)
+
+        return replace(caller, on_action=recorded)
 
     @property
     def model(self) -> str | None:

@@ -24,6 +24,13 @@ class Budget:
 
     def check(self) -> None:
         """Raises `LimitReached` unless there is room for another model call."""
+        self.check_spending()
+        if self.steps >= self._settings.max_steps:
+            message = f"step limit reached: {self._settings.max_steps} in one turn."
+            raise LimitReached("step_limit", message, "Raise it with --max-steps.")
+
+    def check_spending(self) -> None:
+        """The same for a call that is no new step."""
         limits, spent = self._settings, self.spent
         if limits.max_usd is not None and spent.cost_usd >= limits.max_usd:
             message = f"budget exceeded: ${spent.cost_usd:.4f} spent of ${limits.max_usd:g}."
@@ -31,9 +38,6 @@ class Budget:
         if limits.max_tokens is not None and spent.tokens >= limits.max_tokens:
             message = f"token limit exceeded: {spent.tokens:,} used of {limits.max_tokens:,}."
             raise LimitReached("token_limit", message, "Raise it with --tokens.")
-        if self.steps >= limits.max_steps:
-            message = f"step limit reached: {limits.max_steps} in one turn."
-            raise LimitReached("step_limit", message, "Raise it with --max-steps.")
 
     def unpriced(self, model: str) -> str | None:
         """What to tell the user, once, when a spend limit cannot see what `model` costs."""

@@ -103,6 +103,8 @@ class Conversation:
 
     def export(self) -> str:
         """The session so far, as Markdown."""
+        if not self.running:
+            self.session.refresh()
         return transcript.markdown(self.session)
 
     def _adopt(self, session: Session, name: str | None = None) -> None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from opendot.history.records import Record
 
 StopReason = Literal["done", "interrupted", "error", "budget_exceeded", "token_limit", "step_limit"]
+Purpose = Literal["step", "delegate", "compaction", "tool"]
 
 
 class Usage(msgspec.Struct, frozen=True):
@@ -43,7 +44,7 @@ class ModelCall(msgspec.Struct, frozen=True, kw_only=True):
     """One line of the trace. `started` is in seconds since the epoch."""
 
     model: str
-    purpose: Literal["step", "delegate", "compaction"]
+    purpose: Purpose
     turn: int
     started: float
     seconds: float

@@ -1,4 +1,4 @@
-"""A session's file: one JSON record a line, only ever appended to.
+"""A session's file: one JSON record a line, appended to and rewritten only to forget.
 
 Each line names the one it follows, so the file is a tree. A rewind starts a branch, and two processes that
 continue one session each grow their own. The last line is the tip of the current branch.
@@ -6,7 +6,8 @@ continue one session each grow their own. The last line is the tip of the curren
 
 import json
 import os
-from collections.abc import Iterator
+import secrets
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,8 @@ import msgspec
 from opendot.agent.events import Action, ModelCall, TurnFinished
 from opendot.agent.messages import Message
 from opendot.errors import OpendotError
-from opendot.settings import private_folder
+from opendot.settings import write_private
+from opendot.settings.places import locked
 from opendot.tools.todos import Todo
 
 VERSION = 1
@@ -84,16 +86,49 @@ class Line(msgspec.Struct, frozen=True):
 
 def append(path: Path, *lines: Line) -> None:
     """One write, so that a kill leaves at most a torn last line. Each write starts a line of its own."""
-    # The standard encoder, because it carries the lone surrogates of file names that are not UTF-8.
-    data = "".join(f"\n{json.dumps(msgspec.to_builtins(line))}" for line in lines)
+    data = _encoded(lines)
     try:
-        if not path.exists():
-            private_folder(path.parent)
-            data = json.dumps({"version": VERSION}) + data
-        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
-            file.write(data.encode())
+        with (
+            locked(path.parent),
+            open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file,
+        ):
+            file.write(data if file.tell() else _header() + data)
     except OSError as error:
         raise OpendotError(f"The session could not be saved to {path}: {error.strerror}.") from error
+
+
+def rewrite(path: Path, change: Callable[[list[Line]], list[Line]]) -> bool:
+    """Replaces the file atomically, if `change` alters its lines. It keeps its place in the list of sessions."""
+    while True:
+        before = path.stat()
+        lines = list(read(path))
+        if (changed := change(lines)) == lines:
+            return False
+        data = _header(edition=secrets.token_hex(6)) + _encoded(changed)
+        with locked(path.parent):  # only now, since every running session waits for it
+            now = path.stat()
+            if (now.st_ino, now.st_size) == (before.st_ino, before.st_size):
+                write_private(path, data)
+                os.utime(path, ns=(now.st_atime_ns, now.st_mtime_ns))
+                return True
+
+
+def edition(path: Path) -> bytes:
+    """What differs after each `rewrite`."""
+    try:
+        with path.open("rb") as file:
+            return file.readline().strip()
+    except OSError:
+        return _header()
+
+
+def _header(**more: str) -> bytes:
+    return json.dumps({"version": VERSION, **more}).encode()
+
+
+def _encoded(lines: Iterable[Line]) -> bytes:
+    # The standard encoder, because it carries the lone surrogates of file names that are not UTF-8.
+    return "".join(f"\n{json.dumps(msgspec.to_builtins(line))}" for line in lines).encode()
 
 
 def read(path: Path, only: tuple[str, ...] = ()) -> Iterator[Line]:

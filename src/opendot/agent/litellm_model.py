@@ -1,10 +1,7 @@
 """A `Model` for every provider, through LiteLLM."""
 
-import gc
-import logging
 import os
 import re
-import threading
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
@@ -14,13 +11,15 @@ import msgspec
 from opendot.agent.catalogue import default_model, describe
 from opendot.agent.events import ReasoningDelta, TextDelta, Usage
 from opendot.agent.messages import AssistantMessage, ToolCall
-from opendot.agent.model import ModelInfo, NoModel, Overflow, Reply, Request, TransientError
+from opendot.agent.model import Meter, ModelInfo, NoModel, Overflow, Reply, Request, TransientError
 from opendot.agent.providers import provider_named
 from opendot.agent.threads import relayed
 from opendot.agent.wire import chat_messages, tool_schemas
 from opendot.errors import OpendotError
 from opendot.settings import Settings
 from opendot.tools import llm
+
+_Stream = AsyncGenerator[TextDelta | ReasoningDelta | Meter | Reply, None]
 
 _TIMEOUT = 600
 _NO_KEY = "unused"
@@ -48,20 +47,6 @@ _NO_VISION = re.compile(r"image|multi-?modal|vision", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota")
 _JSON_MESSAGE = re.compile(r'"(?:message|error)":\s*"((?:[^"\\]|\\.)*)"')
 _WRAPPING = re.compile(r"^((litellm\.)?\w+(Error|Exception|Timeout)\s*[:-]\s*)+")
-_loading = threading.Lock()
-
-
-def _load_litellm() -> Any:
-    # LiteLLM holds off the collector during its import only when the process has a single thread.
-    with _loading:
-        thresholds = gc.get_threshold()
-        gc.set_threshold(1_000_000, *thresholds[1:])
-        try:
-            litellm = llm.load()
-        finally:
-            gc.set_threshold(*thresholds)
-    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # it logs to stderr what it also raises
-    return litellm
 
 
 class LiteLLMModel:
@@ -69,7 +54,7 @@ class LiteLLMModel:
 
     def __init__(self, settings: Settings) -> None:
         name = settings.model or default_model(settings)
-        self._litellm = _load_litellm()
+        self._litellm: Any = llm.load()
         known = describe(name)
         prefix, self._route = self._routed(name, known, settings)
         self._provider = provider = provider_named(prefix)
@@ -117,11 +102,11 @@ class LiteLLMModel:
                 f"Put the provider first, as in ollama/{name}, or give a server with --api-base.",
             ) from None
 
-    def stream(self, request: Request) -> AsyncGenerator[TextDelta | ReasoningDelta | Reply, None]:
+    def stream(self, request: Request) -> _Stream:
         # LiteLLM imports and counts tokens on its loop, and its connections stay bound to that loop.
         return relayed(self._stream(request))
 
-    async def _stream(self, request: Request) -> AsyncGenerator[TextDelta | ReasoningDelta | Reply, None]:
+    async def _stream(self, request: Request) -> _Stream:
         messages = chat_messages(request, self.info)
         chunks = []
         try:
@@ -139,6 +124,7 @@ class LiteLLMModel:
                 **{name: value for name, value in self._options.items() if value is not None},
             )
             try:
+                yield Meter(lambda: self._usage(response.final_usage())[0])
                 async for chunk in response:
                     chunks.append(chunk)
                     for choice in chunk.choices[:1]:
@@ -171,11 +157,16 @@ class LiteLLMModel:
             self.info.name,
             {name: msgspec.to_builtins(fields[name]) for name in _OPAQUE_FIELDS if fields.get(name)},
         )
-        counts = whole.usage
+        usage, priced = self._usage(whole.usage)
+        return Reply(message, usage, cut_off=choice.finish_reason == "length", priced=priced)
+
+    def _usage(self, counts: Any) -> tuple[Usage, bool]:
+        """And whether its cost is known."""
+        if counts is None:
+            return Usage(), False
         cost = self._cost(counts)
         cached = getattr(counts.prompt_tokens_details, "cached_tokens", None) or 0
-        usage = Usage(counts.prompt_tokens, counts.completion_tokens, cached, cost or 0.0)
-        return Reply(message, usage, cut_off=choice.finish_reason == "length", priced=cost is not None)
+        return Usage(counts.prompt_tokens, counts.completion_tokens, cached, cost or 0.0), cost is not None
 
     def _cost(self, counts: Any) -> float | None:
         if billed := getattr(counts, "cost", None):

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from opendot.agent import prompt
-from opendot.agent.calling import call_model
+from opendot.agent.calling import call_model, count_spending
 from opendot.agent.compaction import compact, is_nearly_full
 from opendot.agent.dispatch import Dispatch, prepare
 from opendot.agent.events import (
@@ -59,6 +59,10 @@ class Loop:
     response: str = ""
 
     def __post_init__(self) -> None:
+        self.session.refresh()
+        self._recall()
+
+    def _recall(self) -> None:
         self._seen = {Path(path): digest for path, digest in self.session.state.seen.items() if digest}
         self._scanned = len(self.session.state.messages)
 
@@ -137,6 +141,9 @@ class Loop:
     async def _catch_up(self) -> None:
         turn, session = self.turn, self.session
         turn.check_cancelled()
+        await turn.forget()
+        if session.refresh():
+            self._recall()
         await self.tell_news()
         if await self._remember_todos():
             session.add(note(render_todos(session.state.todos)))
@@ -220,6 +227,7 @@ class Loop:
             caller=self.turn.caller(self.under or call_id, info.name),
             registry=self.turn.registry,
             seen=self._seen,
+            on_spending=lambda spending: self.turn.post(lambda: count_spending(self.turn, spending)),
             vision=info.vision,
             video=info.video,
         )

@@ -9,6 +9,8 @@ from opendot.tools.invoke import invoke
 from opendot.tools.tool import Attachment, Context
 
 _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\ |\S)+))""")
+ATTACHED = re.compile(r'<file path="([^\n]*)">\n.*?\n</file>(?=\n\n|\Z)', re.DOTALL)
+"""A block that `attach` made, and its path."""
 _PUNCTUATION = ".,;:!?)]}'\"`"
 
 

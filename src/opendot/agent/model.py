@@ -1,6 +1,6 @@
 """What the loop needs from a model. A program can give an `Agent` any object of this shape."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -40,12 +40,19 @@ class Reply:
     priced: bool = True
 
 
+@dataclass(frozen=True)
+class Meter:
+    """`read` gives what the provider has reported so far. It is asked if the stream ends with no `Reply`."""
+
+    read: Callable[[], Usage]
+
+
 class Model(Protocol):
     @property
     def info(self) -> ModelInfo: ...
 
-    def stream(self, request: Request) -> AsyncIterator[TextDelta | ReasoningDelta | Reply]:
-        """Yields any deltas, then one `Reply`. It makes one attempt: the loop does the retrying."""
+    def stream(self, request: Request) -> AsyncIterator[TextDelta | ReasoningDelta | Meter | Reply]:
+        """Yields any deltas, then one `Reply`; a `Meter` may come first. The loop does any retrying."""
 
 
 class NoModel(OpendotError):

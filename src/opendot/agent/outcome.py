@@ -47,6 +47,7 @@ async def play(turn: Turn, text: str, work: Callable[[], Awaitable[object]]) -> 
             if reason == "interrupted":
                 session.add(note(prompt.INTERRUPTED))
             session.add(Ended(outcome))
+    await turn.forget(again=True)  # the outcome repeats the turn's commands
     turn.emit(outcome)
 
 

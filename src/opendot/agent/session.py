@@ -104,11 +104,13 @@ class Session:
         self._lines: dict[str, Line] = {}
         self._tip: str | None = None
         self._unsaved: list[Line] = []
+        self._edition = b""
 
     @classmethod
     def load(cls, folder: Path, reference: str | None, *, save: bool = True) -> "Session":
         """The session with this id, name or start of an id. None means the latest."""
         session = cls(folder if save else None, _find(folder, reference))
+        session._edition = journal.edition(_path(folder, session.id))
         for line in journal.read(_path(folder, session.id)):
             if line.parent is not None and line.parent not in session._lines:
                 line = Line(line.entry, line.id, session._tip)  # its parent's line was damaged
@@ -171,6 +173,7 @@ class Session:
 
     def fork(self) -> "Session":
         """A new session that starts as a copy of the current branch."""
+        self.refresh()
         copy = Session(self._folder)
         for line in self._branch():
             entry = Moved() if isinstance(line.entry, Named) else line.entry
@@ -178,6 +181,21 @@ class Session:
         copy._save()
         copy._rebuild()
         return copy
+
+    def refresh(self) -> bool:
+        """Drops what any process has erased from the saved file. Returns whether there was something."""
+        if not self._folder or (edition := journal.edition(_path(self._folder, self.id))) == self._edition:
+            return False
+        self._edition, path = edition, _path(self._folder, self.id)
+        erased = {
+            line.id: Line(line.entry, line.id, ours.parent)
+            for line in (journal.read(path) if path.exists() else ())
+            if (ours := self._lines.get(line.id)) and ours.entry != line.entry
+        }
+        if erased:
+            self._lines.update(erased)
+            self._rebuild()
+        return bool(erased)
 
     def _append(self, entry: Entry, parent: str | None) -> None:
         self._unsaved.append(self._index(Line(entry, secrets.token_hex(6), parent)))

@@ -102,14 +102,15 @@ def markdown(session: Session) -> str:
             case events.ToolStarted(name=name, subject=subject):
                 blocks.append(f"{name} {subject}".rstrip())
             case events.ToolFinished(text=text):
-                blocks.append(_fenced(f"> {blocks.pop()}\n{text}"))
+                blocks.append(fenced(f"> {blocks.pop()}\n{text}"))
             case events.Compacted():
                 blocks.append("*The conversation was compacted here.*")
             case events.TurnFinished(message=message) if message:
-                blocks.append(_fenced(message))
+                blocks.append(fenced(message))
     return "\n\n".join(block.strip("\n") for block in blocks) + "\n"
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str, language: str = "text") -> str:
+    """Markdown in which `text` stays text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from opendot.agent.budget import Budget
 from opendot.agent.events import Action, ActionRecorded, Event, Notice, Usage
+from opendot.agent.forgetting import forget_in_sessions
 from opendot.agent.journal import Acted
 from opendot.agent.session import Session
 from opendot.agent.telemetry import log
@@ -67,6 +68,8 @@ class Turn:
         self._stopped = asyncio.Event()
         self._asking = asyncio.Lock()
         self._steering: list[Steering] = []
+        self._forgotten: list[str] = []
+        self._erased = 0
         self._over = False
         self._lock = threading.Lock()
 
@@ -122,13 +125,15 @@ class Turn:
             return asyncio.run_coroutine_threadsafe(self._ask(approval), self._loop).result()
 
         def recorded(record: "Record") -> None:
+            if record.forgets:
+                self._forgotten += [change.path for change in record.changes]
             if record.id is not None:
                 action = Action.of(record)
                 self.post(lambda: self._acted(call_id, action))
 
         def refused(refusal: Refused) -> None:
             if refusal.unanswered:
-                self.unanswered.append(refusal.message)
+                self.unanswered.append(f"{refusal.message} {refusal.hint}".rstrip())
 
         return Caller(
             by_model=model is not None,
@@ -142,6 +147,16 @@ class Turn:
             on_action=recorded,
             on_refusal=refused,
         )
+
+    async def forget(self, *, again: bool = False) -> None:
+        """Erases from the saved sessions the paths that this turn changed under OPENDOT_NO_SNAPSHOT=1."""
+        paths = self._forgotten[0 if again else self._erased :]
+        self._erased = len(self._forgotten)
+        try:
+            if paths:
+                await in_thread(lambda: forget_in_sessions(self.workspace.settings, paths))
+        except OpendotError as error:
+            self.emit(Notice(str(error)))
 
     def _acted(self, call_id: str, action: Action) -> None:
         self.actions.append(action)
