@@ -68,8 +68,11 @@ def activity(event: Event, indent: str = "") -> tuple[str, str] | None:
             return activity(inner, indent + "  ")
         case events.ToolStarted(name=name, subject=subject):
             return terminal.one_line(f"{indent}▸ {name} {subject}".rstrip(), _WIDTH), "cyan"
-        case events.ToolFinished(text=text, error=True):
-            return terminal.one_line(f"{indent}  ! {' '.join(text.split())}", 2 * _WIDTH), "yellow"
+        case events.ToolFinished(name=name, text=text, error=True):
+            *lines, last = text.splitlines() or [""]
+            if name == "shell" and lines and last.startswith("["):  # a command says last why it failed
+                text = " ".join(line[-_WIDTH:] for line in [line for line in lines if line.strip()][-2:])
+            return terminal.one_line(f"{indent}  ! {' '.join(text.split())}", 2 * _WIDTH + 8), "yellow"
         case events.ActionRecorded(action=action) if action.changes:
             paths = some([change.path for change in action.changes])
             mark = "↺" if action.reversible else "✗"
@@ -90,8 +93,6 @@ def summarise(outcome: TurnFinished, root: Path, *, priced: bool) -> None:
         terminal.err(outcome.hint)
     for refusal in dict.fromkeys(outcome.unanswered):
         terminal.err(terminal.one_line(refusal), "yellow")
-    if outcome.unanswered:
-        terminal.err("Approve in advance with --allow PATTERN or --yes.")
     usage, done = outcome.usage, [action for action in outcome.actions if action.state != "refused"]
     if not (usage.tokens or outcome.actions):
         return
@@ -106,8 +107,11 @@ def summarise(outcome: TurnFinished, root: Path, *, priced: bool) -> None:
     terminal.err(" · ".join(facts), "dim")
     for action in done:
         if not action.reversible:
-            line = f"✗ Cannot be undone: {action.summary} ({'; '.join(action.escapes)})"
+            why = "; ".join(action.escapes)
+            line = f"✗ Cannot be undone{' in full' if action.changes else ''}: {action.summary} ({why})"
             terminal.err(terminal.one_line(line), "red")
+    if outcome.exit_code:
+        terminal.err(f"To continue this conversation, add --session {outcome.session_id}")
     if first := next((action for action in done if action.changes), None):
         where = "" if root == Path.cwd() else f"-C {shlex.quote(str(root))} "
         terminal.err(f"To take it back: opendot {where}undo {first.id}", "bold")
