@@ -127,11 +127,11 @@ class Terminal:
 def spread(echoes):
     ordered = sorted(seconds * 1000 for seconds in echoes)
     high = ordered[int(len(ordered) * 0.95)]
-    return f"median {statistics.median(ordered):.0f} ms, p95 {high:.0f} ms, worst {ordered[-1]:.0f} ms ({len(ordered)} keys)"
+    return f"median {statistics.median(ordered):.0f} ms, p95 {high:.0f} ms, worst {ordered[-1]:.0f} ms"
 
 
 def import_litellm():
-    code = "import time; from opendot.tools import llm; t = time.perf_counter(); llm.load(); print(time.perf_counter() - t)"
+    code = "import time, opendot.tools.llm as llm; t = time.time(); llm.load(); print(time.time() - t)"
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
 

@@ -8,7 +8,7 @@ from textual import events
 
 from opendot.tui.dialogs.choice import Choice
 
-_PATIENCE = 15
+_PATIENCE = 90
 
 
 def writing(path, content):

@@ -46,14 +46,16 @@ async def test_a_theme_is_previewed_and_remembered_only_if_chosen(open_chat):
         assert chat.app.theme == "nord"
 
 
-async def test_every_theme_can_draw_a_turn(open_chat, server):
+async def test_the_transcript_is_drawn_again_in_another_theme(open_chat, server):
     server.add(Say("# A\n`b`\n```python\nc = 1\n```", calls=[call("write", path="a", content="a\n")]), "End.")
     async with open_chat(size=(120, 30)) as chat:
         await chat.say("go")
-        for name in ("opendot-light", "ansi-dark", "ansi-light"):
+        for name in ("opendot-light", "gruvbox"):
             await chat.enter(f"/theme {name}")
             await chat.until(lambda name=name: chat.app.theme == name)
             await chat.sees("c = 1", "1 + a")
+            ground = chat.app.screen.styles.background.rich_color
+            await chat.until(lambda ground=ground: chat.app.screen.get_style_at(5, 1).bgcolor == ground)
 
 
 async def test_trace_has_each_calls_tokens_and_cost(open_chat, server):
@@ -130,8 +132,9 @@ async def test_a_resumed_conversation_larger_than_the_window_is_compacted(open_c
             await chat.say(f"part {number}")
     server.window = 4000
     async with open_chat(session="") as chat:
+        server.add("It fits again.")
         await chat.say("and now?")
-        await chat.sees("Compacted from", "You said: and now?")
+        await chat.sees("Compacted from", "It fits again.")
 
 
 async def test_an_interruption_among_parallel_calls_can_be_resumed_and_compacted_twice(open_chat, server):
@@ -146,7 +149,8 @@ async def test_an_interruption_among_parallel_calls_can_be_resumed_and_compacted
     async with open_chat(session="") as chat:
         for line in ("again", "/compact", "more", "/compact", "last"):
             await chat.say(line)
-        await chat.sees("You said: last")
+        await chat.sees("❯ last")
+        assert server.requests[-1].prompt.endswith("last")
         assert sum(request.is_compaction for request in server.requests) == 2 and not server.rejected
 
 

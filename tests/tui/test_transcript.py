@@ -1,8 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from textual.geometry import Offset
-from textual.selection import Selection
 
 from opendot.history.diff import FileDiff
 from opendot.tui.blocks import diff
@@ -33,7 +31,6 @@ def laid_out(*chunks, width=40):
     for chunk in chunks:
         reply.append(chunk)
         reply.lines(width)
-    reply.finish()
     return [line.plain.rstrip() for line in reply.lines(width)]
 
 
@@ -78,6 +75,13 @@ def test_a_diff_numbers_its_lines_and_does_not_mistake_content_for_a_header():
     assert lines == ["~ f  +1  -1", "   9   same", "  10 - -- gone", "  10 + ++ come"]
 
 
+def test_a_large_file_does_not_hide_the_other_changes():
+    large = FileDiff("large", "added", "diff\n@@ -0,0 +1,9999 @@\n" + "+x\n" * 9999, 9999)
+    small = FileDiff("small", "added", "diff\n@@ -0,0 +1,1 @@\n+y\n", 1)
+    lines = [line.plain.rstrip() for line in diff.full([large, small], 80)]
+    assert len(lines) < 2000 and lines[-2:] == ["+ small  +1", "   1 + y"]
+
+
 class Counted(Note):
     drawn = 0
 
@@ -103,10 +107,12 @@ async def test_a_long_transcript_lays_out_only_its_end_and_scrolls_back_to_its_s
         await chat.sees("Something new")
 
 
-async def test_ctrl_c_copies_what_is_selected(open_chat):
+async def test_ctrl_c_copies_what_the_mouse_has_selected(open_chat):
     async with open_chat() as chat:
         chat.app.transcript.show([Note("first words"), Note("second words")])
         await chat.sees("second words")
-        chat.app.screen.selections = {chat.app.transcript: Selection(Offset(8, 0), Offset(8, 1))}
+        await chat.pilot.mouse_down(offset=(9, 0))
+        await chat.pilot.hover(offset=(8, 1))
+        await chat.pilot.mouse_up(offset=(8, 1))
         await chat.press("ctrl+c")
         assert chat.app.clipboard == "words\n· second"

@@ -163,7 +163,8 @@ async def test_leaving_during_a_command_stops_it_and_records_what_it_changed(ope
 
 async def test_slow_work_gets_a_progress_bar_until_it_ends(open_chat):
     async with open_chat() as chat:
-        chat.app.activity.progress("Indexing", 1, 4)
+        progress = chat.app.progress("Indexing")
+        progress(1, 4)
         await chat.sees("Indexing ━", "25%")
-        chat.app.activity.progress("Indexing", 4, 4)
+        progress(4, 4)
         await chat.until(lambda: "25%" not in chat.screen)

@@ -75,8 +75,7 @@ class ChatApp(App[None]):
         self._cancelled_at = -float("inf")
         self._leaving = False
         self.animation_level = "none"
-        self.register_theme(themes.DARK)
-        self.register_theme(themes.LIGHT)
+        themes.install(self)
         theme = preferences.recall(settings.home, "theme")
         self.theme = theme if theme in self.available_themes else themes.DARK.name
         self.transcript = Pager([self._welcome()], follow=True, id="transcript")
@@ -138,6 +137,11 @@ class ChatApp(App[None]):
         self.status.plan = self.agent.plan
         self._entry.set_class(self.agent.plan, "plan")
 
+    def call_back(self) -> None:
+        """Rings the terminal's bell if the user is in another window."""
+        if not self.app_focus:
+            self.bell()
+
     def count(self, action: "Action") -> None:
         if action.changes:
             self.changed[action.id] = {change.path for change in action.changes}
@@ -151,6 +155,18 @@ class ChatApp(App[None]):
         """Calls it on the app's thread, from any other, unless the app has ended."""
         with suppress(RuntimeError):
             self._events.call_soon_threadsafe(self.call_later, function, *arguments)
+
+    def progress(self, name: str) -> Callable[[int, int], None]:
+        """A callback for any thread that moves a bar. It may be called for every file."""
+        shown = -1
+
+        def report(done: int, total: int) -> None:
+            nonlocal shown
+            if (percent := 100 * done // total if total else 100) != shown:
+                shown = percent
+                self.soon(self.activity.progress, name, done, total)
+
+        return report
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
         """Runs it beside the screen, until it or the app ends."""

@@ -26,6 +26,7 @@ class Facts:
     tokens_out: int
     cost: str
     fence: str | None
+    jobs: int
     todos: Sequence["Todo"]
     connections: Sequence["Status"]
     records: Sequence["Record"]
@@ -55,6 +56,7 @@ def gather(agent: "Agent", before: Facts | None) -> Facts:
         tokens_out=usage.output_tokens,
         cost=cost(agent.trace),
         fence=holds.name if holds else None,
+        jobs=sum(job.status is None for job in list(workspace.shell.jobs.values())),
         todos=agent.todos,
         connections=[*agent.connectors.status(), *agent.connectors.apps.status()],
         records=same.records if same else workspace.log(last=_RECORDS),

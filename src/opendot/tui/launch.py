@@ -21,12 +21,14 @@ def launch(settings: "Settings", open_agent: Callable[[], "Agent"], *, own: bool
         from opendot.tui.app import ChatApp
 
         _keep_alt_enter()
-        app = ChatApp(settings, open_agent, own=own, on_loaded=gc.freeze)
+        app = ChatApp(settings, open_agent, own=own, on_loaded=_loaded)
         try:
             app.run()
         finally:
             if own and app.opened.is_set():
                 app.agent.close()
+            if not own:
+                gc.unfreeze()
     if app.failure:
         raise app.failure
     if app.opened.is_set() and sys.stdout.isatty():
@@ -46,6 +48,12 @@ def _responsive() -> Iterator[None]:
     finally:
         sys.setswitchinterval(interval)
         gc.set_threshold(*thresholds)
+
+
+def _loaded() -> None:
+    """With the libraries out of the collector's sight, full collections are short enough to come back."""
+    gc.freeze()
+    gc.set_threshold(20_000, 2, 10)
 
 
 def _keep_alt_enter() -> None:

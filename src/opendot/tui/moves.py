@@ -53,7 +53,10 @@ def undo_turns(agent: "Agent", first: "TurnInfo") -> Move | None:
     """All that this session changed from that turn on, or None if none of it stands. It blocks."""
     # A fork's early turns were done under the id of the session that it was copied from.
     ids = {id for turn in agent.turns() if turn.turn >= first.turn for id in turn.actions}
-    for record in agent.workspace.log():
+    last = 50
+    while len(records := agent.workspace.log(last=last)) == last and records[0].time >= first.time:
+        last *= 4
+    for record in records:
         since = record.id in ids or (record.session == agent.session.id and record.time >= first.time)
         if since and record.changes and record.state == "applied":
             return undo_from(agent, record)

@@ -127,7 +127,7 @@ class Narrator:
         self._writing.append(text)
 
     def _stop_writing(self) -> None:
-        if self._writing:
+        if isinstance(self._writing, Thought):
             self._writing.finish()
         self._writing = None
 

@@ -61,9 +61,11 @@ class Paths:
         from opendot.tools.search.tree import Tree
 
         tree = Tree(self._root, self._root, threading.Event())
+        found: list[str] = []
+        self._known = self._known or found  # the first listing is searched while it grows
         try:
-            self._known = [
-                path.removeprefix(tree.prefix) for path in islice(tree.files(["--files"]), _MOST_KNOWN)
-            ]
+            for path in islice(tree.files(["--files"]), _MOST_KNOWN):
+                found.append(path.removeprefix(tree.prefix))
+            self._known = found
         finally:
             self._listed = time.monotonic()

@@ -1,5 +1,6 @@
 """opendot's own two themes. Textual's others are offered beside them."""
 
+from textual.app import App
 from textual.theme import Theme
 
 DARK = Theme(
@@ -11,9 +12,10 @@ DARK = Theme(
     warning="#e5b567",
     error="#f0707a",
     foreground="#dde2ea",
-    background="#12151b",
-    surface="#1a1f27",
-    panel="#252b36",
+    # Nearly grey, because on a terminal of 256 colours any more of a hue turns all three black.
+    background="#15161a",
+    surface="#1e1f24",
+    panel="#2a2c33",
     variables={
         "text-primary": "#5cc8be",
         "text-success": "#7fcf86",
@@ -43,3 +45,11 @@ LIGHT = Theme(
         "text-error": "#b92532",
     },
 )
+
+
+def install(app: App[None]) -> None:
+    app.register_theme(DARK)
+    app.register_theme(LIGHT)
+    for theme in app.available_themes.values():
+        if theme.ansi:  # sixteen colours have no tints, so a diff would be green on green
+            app.unregister_theme(theme.name)

@@ -12,6 +12,7 @@ from opendot.agent.conversation import Busy
 from opendot.agent.threads import in_thread
 from opendot.errors import OpendotError, UsageError
 from opendot.history.records import Record
+from opendot.tui.blocks.block import Said
 from opendot.tui.blocks.call import Call
 from opendot.tui.dialogs.approval import ask_approval
 from opendot.workspace.caller import Answer, Caller, Question
@@ -33,9 +34,13 @@ async def send(app: "ChatApp", text: str) -> None:
     if app.unconnected and not await _connected(app):
         app.prompt.give_back(text)
         return
+    queued = Said(text, waiting=True)
+    app.transcript.add(queued)
     async with app.working("Starting", agent.cancel):
+        app.transcript.discard(queued)
         while text:
             text = await _turn(app, text)
+    app.call_back()
 
 
 async def _connected(app: "ChatApp") -> bool:
@@ -64,6 +69,7 @@ async def _turn(app: "ChatApp", text: str) -> str:
 
 def approver(app: "ChatApp") -> "Approver":
     async def approve(approval: Approval) -> Answer:
+        app.call_back()
         call = app.narrator.calls.get(approval.call_id)
         arguments = call.arguments if call and call.name == approval.tool != "shell" else {}
         return await ask_approval(app, approval, arguments, by_model=True)
@@ -76,8 +82,9 @@ def own_caller(app: "ChatApp", cancel: threading.Event) -> Caller:
     loop = asyncio.get_running_loop()
 
     def approve(question: Question) -> Answer:
-        answer: Answer = app.call_from_thread(ask_approval, app, question, {}, by_model=False)
-        return answer
+        return asyncio.run_coroutine_threadsafe(
+            ask_approval(app, question, {}, by_model=False), loop
+        ).result()
 
     return app.agent.caller(
         approve=approve,

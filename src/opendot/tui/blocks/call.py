@@ -72,6 +72,7 @@ class Call(Block):
 
     def acted(self, action: Action) -> None:
         self.actions.append(action)
+        self._diffs = None
         self.changed()
 
     def finish(self, result: str, error: bool, seconds: float) -> None:

@@ -17,6 +17,7 @@ _SIGNS = {"added": ("+", GOOD), "modified": ("~", WARN), "deleted": ("-", BAD)}
 _LINES = {"+": (GOOD, "on $success 14%"), "-": (BAD, "on $error 14%"), " ": (MUTED, "")}
 _HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+),")
 _MOST_LINES = 1500
+_FEW_FILES, _MOST_FILES = 3, 300
 _LONGEST_LINE = 600
 
 
@@ -26,15 +27,19 @@ def signed(path: str, change: str) -> Content:
 
 
 def full(diffs: Sequence["FileDiff"], width: int) -> list[Content]:
-    """Every file with its lines, up to a limit that keeps the screen quick."""
-    every = (
-        line
-        for diff in diffs
-        for line in (BLANK, _heading(diff, width), *islice(_body(diff, width), _MOST_LINES))
-    )
-    lines = list(islice(every, 1, _MOST_LINES + 2))
-    if len(lines) > _MOST_LINES:
-        lines[-1] = styled("… and more. `opendot diff` and `opendot show` print it all.", FAINT)
+    """Every file with its lines. They share a limit, so that one large file neither hides the rest nor is slow."""
+    lines: list[Content] = []
+    shown = diffs[:_MOST_FILES]
+    if len(shown) > _FEW_FILES:
+        lines += [_heading(diff, width) for diff in shown]
+        lines += [styled(f"… and {len(diffs) - len(shown):,} more paths", FAINT)] * (len(diffs) > len(shown))
+    share = max(_MOST_LINES // max(len(shown), 1), 8)
+    for diff in shown:
+        body = list(islice(_body(diff, width), share + 1))
+        if len(body) > share:
+            body[-1] = cut(styled("     … `opendot show` and `opendot diff` print it all", FAINT), width)
+        if body or len(shown) <= _FEW_FILES:
+            lines += [*[BLANK] * bool(lines), _heading(diff, width), *body]
     return lines
 
 
@@ -55,8 +60,8 @@ def brief(diffs: Sequence["FileDiff"], width: int, files: int = 4, room: int = 1
 
 def _heading(diff: "FileDiff", width: int) -> Content:
     line = signed(diff.path, diff.change).stylize("bold")
-    line += styled(f"  +{diff.added}", GOOD) if diff.added else BLANK
-    line += styled(f"  -{diff.removed}", BAD) if diff.removed else BLANK
+    line += styled(f"  +{diff.added:,}", GOOD) if diff.added else BLANK
+    line += styled(f"  -{diff.removed:,}", BAD) if diff.removed else BLANK
     if diff.text.startswith("#"):
         line += styled(f"  {one_line(diff.text.rpartition(': ')[2])}", MUTED)
     elif modes := re.search(r"\nold mode 10(\d+)\nnew mode 10(\d+)", diff.text[:10_000]):
@@ -83,7 +88,7 @@ def _body(diff: "FileDiff", width: int, context: bool = True) -> Iterator[Conten
 
 def _line(number: int, sign: str, text: str, width: int) -> Iterator[Content]:
     colour, ground = _LINES[sign]
-    lead = Content.assemble((f"{number:>4} ", FAINT), (f"{sign} ", colour))
+    lead = Content.assemble((f"{number:>4} ", colour if ground else FAINT), (f"{sign} ", colour))
     text = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "…"
     rows = Content.styled(plain(text), "" if ground else colour).fold(max(width - len(lead), 4))
     for row in led(rows or [BLANK], lead):

@@ -17,7 +17,8 @@ from textual.highlight import HighlightTheme, highlight
 from opendot.tui.text import ACCENT, BLANK, FAINT, MUTED, cut, led, plain, styled, wrapped
 
 _MARKS = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
-_RUN_WHILE_GROWING, _RUN = 12, 200
+_SHORT_RUN, _LONG_RUN = 8, 60
+_LONG_PARAGRAPH = 20
 _LONGEST_HIGHLIGHTED = 1000
 
 
@@ -43,40 +44,37 @@ def _parser(*without: str) -> MarkdownIt:
     return MarkdownIt("js-default", {"maxNesting": 20}).disable(["reference", *without])
 
 
-def parts(source: str, width: int, *, growing: bool = False) -> list[Part]:
-    """`source` must be `plain`. `growing` means that more of it is to come."""
+def parts(source: str, width: int) -> list[Part]:
+    """`source` must be `plain`."""
     nodes = SyntaxTreeNode(_parser("inline").parse(source)).children
-    return [
-        Part(node.map[0] if node.map else 0, _block(node, width, growing and node is nodes[-1]))
-        for node in nodes
-    ]
+    return [Part(node.map[0] if node.map else 0, _block(node, width)) for node in nodes]
 
 
-def _blocks(nodes: Sequence[SyntaxTreeNode], width: int, growing: bool, *, tight: bool) -> list[Content]:
+def _blocks(nodes: Sequence[SyntaxTreeNode], width: int, *, tight: bool) -> list[Content]:
     lines: list[Content] = []
     for node in nodes:
         lines += [BLANK] if lines and not tight else []
-        lines += _block(node, width, growing and node is nodes[-1])
+        lines += _block(node, width)
     return lines or [BLANK]
 
 
-def _block(node: SyntaxTreeNode, width: int, growing: bool) -> list[Content]:
+def _block(node: SyntaxTreeNode, width: int) -> list[Content]:
     width = max(width, 8)
     match node.type:
         case "heading":
             style = f"bold {ACCENT}" if node.tag in ("h1", "h2") else "bold"
             return _paragraph(node.children[0].content, style, width)
         case "fence" | "code_block":
-            return _code(node.content, "".join(node.info.split()[:1]), width, growing)
+            return _code(node.content, "".join(node.info.split()[:1]), width)
         case "blockquote":
             bar = styled("▎ ", FAINT)
-            quoted = _blocks(node.children, width - 2, growing, tight=False)
+            quoted = _blocks(node.children, width - 2, tight=False)
             return led([line.stylize_before(MUTED) for line in quoted], bar, bar)
         case "bullet_list" | "ordered_list":
             lines = []
             for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
                 mark = styled("• " if node.type == "bullet_list" else f"{number}. ", ACCENT)
-                lines += led(_blocks(item.children, width - len(mark), growing, tight=True), mark)
+                lines += led(_blocks(item.children, width - len(mark), tight=True), mark)
             return lines
         case "table":
             rows = [
@@ -88,7 +86,9 @@ def _block(node: SyntaxTreeNode, width: int, growing: bool) -> list[Content]:
         case "hr":
             return [styled("─" * width, FAINT)]
         case _:
-            return _paragraph(node.children[0].content if node.children else node.content, "", width)
+            source = node.children[0].content if node.children else node.content
+            pieces = source.split("\n") if source.count("\n") > _LONG_PARAGRAPH else [source]
+            return [line for piece in pieces for line in _paragraph(piece.strip(), "", width)]
 
 
 @lru_cache(2048)
@@ -123,10 +123,15 @@ def _spans(node: SyntaxTreeNode) -> Content:
     return content + styled(f" ({address})", MUTED) if address not in ("", content.plain) else content
 
 
-def _code(code: str, language: str, width: int, growing: bool) -> list[Content]:
-    lines, size = code.removesuffix("\n").split("\n"), _RUN_WHILE_GROWING if growing else _RUN
-    runs = (tuple(lines[start : start + size]) for start in range(0, len(lines), size))
-    return [line for run in runs for line in _code_run(run, language, width)]
+def _code(code: str, language: str, width: int) -> list[Content]:
+    """Highlighted in runs, which end where a string or a comment is unlikely to go on: before a definition."""
+    runs: list[list[str]] = [[]]
+    for line in code.removesuffix("\n").split("\n"):
+        run = runs[-1]
+        if len(run) >= _LONG_RUN or (len(run) >= _SHORT_RUN and not run[-1] and line[:1].strip()):
+            runs.append([])
+        runs[-1].append(line)
+    return [line for run in runs for line in _code_run(tuple(run), language, width)]
 
 
 @lru_cache(512)

@@ -4,7 +4,7 @@ from textual.content import Content
 
 from opendot.tui.blocks import markdown
 from opendot.tui.blocks.block import Block
-from opendot.tui.text import BLANK, FAINT, MUTED, cut, led, one_line, plain, styled, wrapped
+from opendot.tui.text import BLANK, FAINT, MUTED, cut, led, one_line, plain, styled
 
 _LIVE_THOUGHT = 4
 
@@ -15,7 +15,6 @@ class Reply(Block):
     def __init__(self) -> None:
         super().__init__()
         self.text = ""
-        self._finished = False
         self._settled: list[Content] = []
         self._settled_lines = 0
         self._width = 0
@@ -24,15 +23,11 @@ class Reply(Block):
         self.text += text
         self.changed()
 
-    def finish(self) -> None:
-        self._finished = True
-        self.changed()
-
     def draw(self, width: int) -> list[Content]:
         if width != self._width:
             self._settled, self._settled_lines, self._width = [], 0, width
         rest = self.text.split("\n", self._settled_lines)[-1]
-        parts = markdown.parts(plain(rest), width - 2, growing=not self._finished)
+        parts = markdown.parts(plain(rest), width - 2)
         lines = list(self._settled)
         for index, part in enumerate(parts):
             if index == len(parts) - 2 and index:
@@ -62,6 +57,8 @@ class Thought(Block):
 
     def draw(self, width: int) -> list[Content]:
         text, lead, style = self.text.strip(), styled("∴ ", FAINT), f"italic {MUTED}"
+        if not text:
+            return []
         if self._finished and not self.expanded:
             return [cut(lead + styled(one_line(text.partition("\n")[0].strip("*# ")), style), width)]
         shown = text.split("\n") if self.expanded else text.rsplit("\n", _LIVE_THOUGHT)[-_LIVE_THOUGHT:]
@@ -69,4 +66,4 @@ class Thought(Block):
             # Cut in whole steps, or the words would move with every chunk.
             shown = [line[max(len(line) // 1000 - 1, 0) * 1000 :] for line in shown]
         lines = [row for line in shown for row in markdown.wrapped_plain(line, style, width - 2)]
-        return led(lines if self.expanded else lines[-_LIVE_THOUGHT:], lead) if text else wrapped(lead, width)
+        return led(lines if self.expanded else lines[-_LIVE_THOUGHT:], lead)

@@ -84,7 +84,12 @@ async def mcp(app: "ChatApp") -> None:
 
     broken = styled("\n".join(map(str, connectors.broken_files())), WARN)
     picker = Picker("MCP servers", items(), intro=broken)
-    following = app.set_interval(0.5, lambda: picker.items == items() or picker.offer(items()))
+
+    def follow() -> None:
+        if picker.items != items():
+            picker.offer(items())
+
+    following = app.set_interval(0.5, follow)
     try:
         name = await app.ask(picker)
     finally:

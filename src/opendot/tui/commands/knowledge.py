@@ -44,10 +44,7 @@ async def memory(app: "ChatApp", fact: str) -> None:
 async def index(app: "ChatApp") -> None:
     from opendot.tools.search.index import update_index
 
-    def progress(done: int, total: int) -> None:
-        app.soon(app.activity.progress, "Indexing", done, total)
-
-    cancel = threading.Event()
+    cancel, progress = threading.Event(), app.progress("Files read")
     async with app.working("Indexing", cancel.set):
         caller = own_caller(app, cancel)
         try:

@@ -1,11 +1,12 @@
 """Commands that choose who answers: the provider, the model and the persona."""
 
 import asyncio
+import os
 from typing import TYPE_CHECKING
 
 from textual.content import Content
 
-from opendot.agent.catalogue import catalogue, local_models
+from opendot.agent.catalogue import catalogue, describe, local_models
 from opendot.agent.model import ModelInfo, NoModel
 from opendot.agent.providers import PROVIDERS, Provider, provider_named
 from opendot.agent.threads import in_thread
@@ -55,7 +56,10 @@ async def provider(app: "ChatApp", intro: Content = BLANK) -> None:
             await _choose_local(app, chosen)
             return
         if await _ask_key(app, chosen):
-            await _use(app, chosen.default_model or "")
+            wanted = app.agent.model or ""
+            known = describe(wanted)
+            its_own = (known.provider if known else wanted.partition("/")[0]) == chosen.name
+            await _use(app, wanted if its_own else chosen.default_model or "")
             return
 
 
@@ -84,6 +88,10 @@ async def _ask_key(app: "ChatApp", provider: Provider) -> bool:
             raise UsageError("That is not a key.", "Copy it again from the page above.")
         if values["save"]:
             save_key(settings.home, provider.key_variable, key)
+            if os.environ.get(provider.key_variable, key) != key:
+                app.note(
+                    f"{provider.key_variable} is set in your environment, and wins in later runs.", "warning"
+                )
         app.agent.set_key(provider.key_variable, key)
 
     fields = [

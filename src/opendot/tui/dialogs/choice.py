@@ -70,7 +70,7 @@ class Choice(Dialog[str]):
         self._quiet_from = time.monotonic()
         if self._body.max_scroll_y:
             self.hints.update(
-                styled("There is more above: pgup pgdn  ", f"bold {WARN}") + keys(*self._keys[::2])
+                styled("There is more to read: pgdn  ", f"bold {WARN}") + keys(*self._keys[::2])
             )
 
     def on_key(self, event: events.Key) -> None:

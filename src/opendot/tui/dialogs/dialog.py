@@ -34,7 +34,7 @@ class Dialog(ModalScreen[T]):
 
     def compose(self) -> ComposeResult:
         frame = Vertical(*self.parts(), self.hints, id="frame")
-        frame.border_title = Content(one_line(self.heading))  # type: ignore[assignment]
+        frame.border_title = Content(one_line(self.heading))
         yield frame
 
     def close(self, answer: T | None) -> None:

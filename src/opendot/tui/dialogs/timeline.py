@@ -192,12 +192,12 @@ class Timeline(Dialog[None]):
                 self._previewing.release()
 
         # Whatever is on the screen must be true of the highlighted row, also while a large preview is made.
-        waiting = self.set_timer(0.1, lambda: self.preview.show([Note("Working it out…")]))
+        waiting = asyncio.get_running_loop().call_later(0.1, self.preview.show, [Note("Working it out…")])
         try:
             await self._previewing.acquire()
             blocks = await asyncio.shield(one_at_a_time())
         finally:
-            waiting.stop()
+            waiting.cancel()
         self.preview.show([*self._outcome, *blocks])
         self._outcome = []
 

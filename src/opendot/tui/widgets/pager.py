@@ -1,12 +1,14 @@
 """A scrolling column of blocks, drawn line by line."""
 
+import asyncio
 import time
 from bisect import bisect_right
 from collections.abc import Iterable
 
+from rich.segment import Segment
 from textual import events
-from textual.content import Content
-from textual.geometry import Size
+from textual.content import Content, Span
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.selection import Selection
 from textual.strip import Strip
@@ -16,8 +18,9 @@ from textual.visual import Visual
 from opendot.tui.blocks.block import Block
 from opendot.tui.text import BLANK
 
-_FRAME = 1 / 25
+_FRAME = 1 / 20
 _WINDOW = 150
+_SLACK = 30
 _MOST_STRIPS = 600
 
 
@@ -36,9 +39,9 @@ class Pager(ScrollView, can_focus=False):
         self._first = 0
         self._starts: list[int] = []
         self._lines: list[Content] = []
-        self._strips: dict[int, tuple[Content, Strip]] = {}
-        self._due = self._moving = False
-        self._next_frame = 0.0
+        self._strips: dict[tuple[str, tuple[Span, ...]], Strip] = {}
+        self._moving = False
+        self._stale = asyncio.Event()
         for block in blocks:
             self.add(block)
 
@@ -72,13 +75,22 @@ class Pager(ScrollView, can_focus=False):
         self.scroll_relative(y=direction * max(self.size.height - 2, 1), animate=False, immediate=True)
 
     def _touch(self) -> None:
-        if self.is_mounted and not self._due:
-            self._due = True
-            self.set_timer(max(self._next_frame - time.monotonic(), 0.001), self._lay_out)
+        self._stale.set()
+
+    def on_mount(self) -> None:
+        self.run_worker(self._keep_up)
+
+    async def _keep_up(self) -> None:
+        while await self._stale.wait():
+            self._stale.clear()
+            started = time.thread_time()
+            self._lay_out()
+            await asyncio.sleep(_FRAME)
+            # A costly frame earns a longer pause, so that keys always get most of the time.
+            await asyncio.sleep(min(2 * (time.thread_time() - started), 0.3) - _FRAME)
 
     def _lay_out(self) -> None:
-        self._due = False
-        width, started = self.scrollable_content_region.width - 1, time.monotonic()
+        width = self.scrollable_content_region.width
         if width <= 0:
             return
         top, offset = self._block_at(round(self.scroll_y))
@@ -95,14 +107,15 @@ class Pager(ScrollView, can_focus=False):
             self._starts.append(len(self._lines))
             self._lines += lines
         self._moving = True
-        self.virtual_size = Size(width, len(self._lines))
+        # Assigning it would lay out the whole screen again, though nothing but the scrollbar depends on it.
+        self.set_reactive(ScrollView.virtual_size, Size(width, len(self._lines)))
+        self.vertical_scrollbar.window_virtual_size = len(self._lines)
+        self.set_class(self._following or not self.max_scroll_y, "at-rest")
         kept = self._starts[top - first] + offset if 0 <= top - first < len(self._starts) else 0
         y = self.max_scroll_y if self._following else kept
         self.scroll_to(y=y, animate=False, immediate=True, force=True)
         self._moving = False
         self.refresh()
-        # A costly frame earns a longer pause, so that keys always get most of the time.
-        self._next_frame = started + max(_FRAME, min(4 * (time.monotonic() - started), 0.3))
 
     def _window(self, top: int, width: int) -> int:
         """The first block to lay out: far enough above what is on the screen."""
@@ -112,7 +125,9 @@ class Pager(ScrollView, can_focus=False):
         while first and lines < _WINDOW:
             first -= 1
             lines += len(self.blocks[first].lines(width)) + 1
-        return first
+        # Moving the start numbers every line afresh, which ends a selection.
+        steady = self._starts and 0 <= first - self._first < _SLACK
+        return self._first if steady else first
 
     def _block_at(self, y: int) -> tuple[int, int]:
         """The block's index, and the line within it."""
@@ -123,8 +138,7 @@ class Pager(ScrollView, can_focus=False):
         super().watch_scroll_y(old_value, new_value)
         if self._follows and not self._moving:
             self._following = new_value >= self.max_scroll_y
-            if self._first and new_value <= self.size.height:
-                self._touch()
+            self._touch()
 
     def on_resize(self) -> None:
         self._strips.clear()
@@ -145,17 +159,33 @@ class Pager(ScrollView, can_focus=False):
         return "\n".join(line.rstrip() for line in text.split("\n")), "\n"
 
     def render_line(self, y: int) -> Strip:
+        """Textual calls it only to find what is under the mouse."""
         y += self.scroll_offset.y
-        line = self._lines[y] if y < len(self._lines) else BLANK
-        if (selection := self.text_selection) and (span := selection.get_span(y)):
-            style = Style.from_styles(self.screen.get_component_styles("screen--selection"))
-            line = line.stylize(style, span[0], len(line) if span[1] == -1 else span[1])
-        if id(line) not in self._strips:
+        return Strip([Segment(self._lines[y].plain if y < len(self._lines) else "")]).apply_offsets(0, y)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Past Textual's border and padding, which it has none of, and which cost more than the lines do."""
+        top, width, selection = self.scroll_offset.y, self.region.width, self.text_selection
+        filters, ground = self.get_line_filters(), self.background_colors[1]
+        strips = []
+        for y in range(top + crop.y, top + crop.bottom):
+            line = self._lines[y] if y < len(self._lines) else BLANK
+            if selection and (span := selection.get_span(y)):
+                style = Style.from_styles(self.screen.get_component_styles("screen--selection"))
+                line = line.stylize(style, span[0], len(line) if span[1] == -1 else span[1])
+            strip = self._strip(line, width)
+            for each in filters:
+                strip = strip.apply_filter(each, ground)
+            strips.append(strip.crop(crop.x, crop.right))
+        return strips
+
+    def _strip(self, line: Content, width: int) -> Strip:
+        look = line.plain, tuple(line.spans)
+        if look not in self._strips:
             if len(self._strips) > _MOST_STRIPS:
                 self._strips.clear()
-            width = self.scrollable_content_region.width
-            strips = Visual.to_strips(
-                self, line or Content(" "), width, 1, self.visual_style, apply_selection=False, pad=True
-            )
-            self._strips[id(line)] = line, strips[0]  # keeping the line keeps its id its own
-        return self._strips[id(line)][1].apply_offsets(0, y)
+            shown, style = line or Content(" "), self.visual_style
+            self._strips[look] = Visual.to_strips(
+                self, shown, width, 1, style, apply_selection=False, pad=True
+            )[0]
+        return self._strips[look]

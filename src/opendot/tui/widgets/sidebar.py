@@ -76,6 +76,7 @@ def _figures(facts: Facts, width: int) -> list[Content]:
         ),
         "cost": styled(facts.cost) or styled("no price known" if facts.tokens_in else "$0.00", MUTED),
         "fence": styled(facts.fence, GOOD) if facts.fence else styled("none: commands ask", WARN),
+        "jobs": styled(f"{facts.jobs} running" if facts.jobs else "", ACCENT),
     }
     return [styled(f"{name:<8}", MUTED) + value for name, value in rows.items() if value]
 
@@ -101,16 +102,19 @@ class StatusLine(Widget):
         hints = keys(("ctrl+z", "undo"), ("ctrl+t", "timeline"), ("/help", ""))
         if not (self.figures and (facts := self.facts)):
             return spread(left, hints, self.size.width)
+        from opendot.history.records import count
+
         fullness = facts.fullness
         parts = [
             styled("plan mode", f"bold {WARN}") if self.plan else BLANK,
             BLANK if facts.fence else styled("no fence", WARN),
             _model(facts).stylize_before(MUTED),
             styled(facts.persona or "", MUTED),
-            styled(short(facts.context), MUTED)
+            styled(f"{short(facts.context)} tokens" if facts.model else "", MUTED)
             if fullness is None
             else styled(f"{fullness:.0%} full", WARN if fullness > _NEARLY_FULL else MUTED),
             styled(facts.cost, MUTED),
+            styled(count(facts.jobs, "job") if facts.jobs else "", ACCENT),
         ]
         left = styled(" · ", FAINT).join(part for part in parts if part)
         fits = left.cell_length + hints.cell_length < self.size.width
