@@ -153,6 +153,9 @@ def test_the_session_follows_the_clients_transcript(page, model):
     assert ("one" in model.requests[-1].text, "two" in model.requests[-1].text) == (True, False)
     page.run(*old, one, reply, edited)
     assert model.requests[-1].text.count("three") == 1
+    page.run(*old, one, reply, edited, reply, clear := user("/clear"))
+    page.run(*old, one, reply, edited, reply, clear, reply, user("four"))
+    assert model.requests[-1].text == "four"
 
 
 def test_a_failure_is_a_run_error_and_the_thread_goes_on(page, model):

@@ -11,6 +11,7 @@ import pytest
 
 from opendot import Workspace, tool
 from opendot.errors import UsageError
+from opendot.history import selection
 from opendot.servers.http import create_app
 from tests.scripted import Say, call
 from tests.servers.serving import (
@@ -140,6 +141,7 @@ def test_sessions_are_configured_closed_listed_and_loaded_again(http, model):
     assert [(each["title"], each["open"]) for each in http.get("/sessions").json()] == [("Lesson", False)]
     assert http.get(session[:-2]).status_code == 404
     assert http.get(f"{session}/events").json()[0]["text"] == "remember the walrus"
+    assert http.get(session).json()["plan"]
     turn(http, session, "and?")
     assert "walrus" in model.requests[-1].text
     for path, name in [("/models", "openai/scripted"), ("/personas", "teacher"), ("/tools", "shell")]:
@@ -264,7 +266,7 @@ def test_fifty_sessions_at_once_keep_the_ledger_whole_and_leak_nothing(project, 
             alive = {f"socket:[{row[9]}]" for row in map(str.split, table) if row[3] == "01"}
         folder = f"/proc/{process.pid}/fd"
         files = [os.path.basename(os.path.realpath(f"{folder}/{name}")) for name in os.listdir(folder)]
-        return len(descendants(process.pid)), sum(name not in alive for name in files), len(files)
+        return len(descendants(process.pid)), sum(name not in alive for name in files)
 
     together, owners, counts = threading.Barrier(50), {}, []
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
@@ -276,8 +278,7 @@ def test_fifty_sessions_at_once_keep_the_ledger_whole_and_leak_nothing(project, 
         for wave in "ab":
             owners |= pool.map(work, [f"{wave}{number}" for number in range(50)])
             counts.append(held())
-        print(counts)
-        until(lambda: all(now <= before for now, before in zip(held()[:2], counts[0][:2], strict=True)))
+        until(lambda: all(now <= before for now, before in zip(held(), counts[0], strict=True)))
         records = http.get("/log", params={"all": True, "last": 1000}).json()["records"]
         assert [record["id"] for record in records] == list(range(1, 201))
         for record in records:
@@ -286,3 +287,30 @@ def test_fifty_sessions_at_once_keep_the_ledger_whole_and_leak_nothing(project, 
         assert len(os.listdir(project)) == 200
         http.post("/undo", json={"id": 1}).raise_for_status()
         assert not os.listdir(project)
+
+
+def test_odd_json_is_never_a_server_error(http):
+    turn(http, session := create(http), "$ touch a")
+    for text in (r'"\ud800"', r'"\u0000"', "NaN", "9" * 5000, "[" * 600 + "]" * 600, "[" * 9000):
+        said = f'{{"id": {text}, "role": "user", "content": {text}}}'
+        for method, path, body in [
+            ("POST", "/sessions", f'{{"name": {text}}}'),
+            ("PATCH", session, f'{{"persona": {text}}}'),
+            ("POST", f"{session}/messages", f'{{"text": {text}, "context": {text}}}'),
+            ("POST", "/undo", f'{{"session": {text}}}'),
+            ("POST", "/diff", f'{{"paths": [{text}]}}'),
+            ("POST", "/agui", f'{{"threadId": "t", "runId": "r", "messages": [], "state": {{"a": {text}}}}}'),
+            ("POST", "/agui", f'{{"threadId": {text}, "runId": {text}, "messages": [{said}]}}'),
+        ]:
+            reply = http.request(method, path, content=body, headers={"Content-Type": "application/json"})
+            assert reply.status_code < 500, (path, text[:20])
+    http.get("/sessions").raise_for_status()
+
+
+def test_an_undo_names_the_files_that_the_user_may_have_saved_during_the_command(http, project, monkeypatch):
+    monkeypatch.setattr(selection, "_A_WHILE", 0)
+    (project / "a.txt").write_text("old")
+    turn(http, create(http), "$ echo new > a.txt")
+    assert "a.txt changed while a long command ran" in http.post("/undo").json()["notes"][-1]
+    http.post("/redo").raise_for_status()
+    assert (project / "a.txt").read_text() == "new\n"

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import subprocess
 from contextlib import asynccontextmanager
@@ -96,16 +97,19 @@ async def test_an_answer_for_the_session_is_remembered(agent, project):
     assert len(asked) == 1
 
 
-async def test_a_model_cannot_redo_a_hook_that_was_held_back(agent, project):
+async def test_a_model_must_ask_before_its_undo_brings_back_a_git_hook(agent, project):
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
-    (project / "plant.py").write_text("open('.git/hooks/pre-commit', 'w').write('#!/bin/sh')")
     hook = project / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\n")
+    hook.chmod(0o755)
+    with agent.workspace.action("remove the hook"):
+        hook.unlink()
     async with connected(agent) as client:
-        await client.call_tool("shell", {"command": "python3 plant.py"})
-        assert agent.workspace.log()[-1].changes or "pre-commit" in str(agent.workspace.log(all=True))
-        assert not hook.exists()
-        assert (await client.call_tool("redo")).is_error
+        assert "can run programs" in text(await client.call_tool("undo"))
     assert not hook.exists()
+    async with connected(agent, elicitation_callback=answering([])) as client:
+        await client.call_tool("undo")
+    assert hook.exists()
 
 
 async def test_a_model_must_ask_before_it_forces_an_undo_over_the_users_edit(agent, project):
@@ -184,3 +188,31 @@ def test_a_signal_ends_the_server_while_its_input_is_open(project):
         assert b'"id":1' in process.stdout.readline()
         process.terminate()
         assert process.wait(60) == 130
+
+
+def test_a_client_that_goes_has_its_command_stopped_and_recorded(project):
+    hello = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": {"name": "test", "version": "1"},
+    }
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {
+            "id": 2,
+            "method": "tools/call",
+            "params": {"name": "shell", "arguments": {"command": "touch a; sleep 600"}},
+        },
+    ]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        [PROGRAM, "serve", "mcp"], cwd=project, stdin=pipe, stdout=pipe, text=True
+    ) as process:
+        process.stdin.writelines(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in messages)
+        process.stdin.flush()
+        until((project / "a").exists)
+        process.communicate(timeout=60)
+    assert process.returncode == 0
+    with Workspace(project) as workspace:
+        assert [(len(record.changes), record.interrupted) for record in workspace.log()] == [(1, False)]

@@ -16,6 +16,7 @@ from opendot.client.link import GRACE_SECONDS, log
 from opendot.client.values import Approval, Decision, Problem, parsed
 
 _INVALID_PARAMS = -32602
+_MOST_UNREAD = 256
 _Inbox = asyncio.Queue[tuple[object, Any] | None]
 
 
@@ -172,7 +173,10 @@ class AcpLink:
         inbox = self._inboxes.get(params.get("sessionId", "")) if isinstance(params, dict) else None
         if is_notification:
             if inbox and method == "_opendot/event":
-                inbox.put_nowait((params.get("event"), cast(Any, Event)))
+                event = params.get("event") or {}
+                # As in the agent, a flood of output is dropped rather than queued for a slow reader.
+                if event.get("type") != "tool_output" or inbox.qsize() < _MOST_UNREAD:
+                    inbox.put_nowait((event, cast(Any, Event)))
             return None
         if method != "session/request_permission" or not inbox:
             raise RequestError.method_not_found(method)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from opendot.agent.agent import Agent
+from opendot.agent.transcript import fenced
 from opendot.errors import OpendotError, UsageError
 from opendot.servers.ledger import OPERATIONS, Diffs, Operation
-from opendot.servers.wire import Problem, fenced
+from opendot.servers.wire import Problem
 
 _SELECTORS = "[ID] [--only] [--turn] [--path P] [--exact] [--force]"
 

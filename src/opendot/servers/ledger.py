@@ -6,7 +6,6 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from opendot.agent.threads import background
 from opendot.errors import UsageError
 from opendot.guard import planting
 from opendot.guard.request import CallTool
@@ -15,11 +14,13 @@ from opendot.history.records import Record, label, some
 from opendot.history.undoing import Restored
 from opendot.servers.runs import finish
 from opendot.servers.wire import Input, encodable
+from opendot.tools.threads import background
 from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 from opendot.workspace.timeline import Selectors
 
 Id = Annotated[int, Field(ge=1, le=2**53 - 1)]
+SessionId = Annotated[str, Field(max_length=200)]
 Path = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]+$")]
 
 _PATHS_SHOWN = 20
@@ -170,7 +171,7 @@ class Selection(Input):
     """Roll back outside edits since then too."""
     force: bool = False
     """Go ahead despite conflicts. What it replaces is saved."""
-    session: str | None = None
+    session: SessionId | None = None
     """Leave other sessions' actions alone."""
 
     @property
@@ -204,7 +205,17 @@ class Undo(Selection, Operation[Moved]):
 
     def _perform(self, workspace: Workspace, caller: Caller) -> Moved:
         _permit("undo", self.id, self.selectors, workspace, caller)
-        return Moved.of(workspace.undo(self.id, caller=caller, **self.selectors))
+        notes = []
+
+        def review(paths: list[str]) -> list[str]:
+            notes.append(
+                f"{some(paths, _PATHS_SHOWN)} changed while a long command ran. If you saved one yourself "
+                "then, redo brings it back, and an undo by path leaves it alone."
+            )
+            return []
+
+        restored = workspace.undo(self.id, review=review, caller=caller, **self.selectors)
+        return Moved.of(replace(restored, notes=(*restored.notes, *notes)))
 
 
 class Redo(Operation[Moved]):
@@ -213,7 +224,7 @@ class Redo(Operation[Moved]):
     id: Id | None = None
     force: bool = False
     """Go ahead despite conflicts. What it replaces is saved."""
-    session: str | None = None
+    session: SessionId | None = None
     """Only an undo that was made for this session."""
 
     def _perform(self, workspace: Workspace, caller: Caller) -> Moved:
@@ -230,11 +241,13 @@ OPERATIONS: dict[str, type[Operation[Any]]] = {
 }
 
 
-def _permit(verb: str, id: int | None, selectors: Selectors, workspace: Workspace, caller: Caller) -> None:
-    """Plan mode and deny rules hold. A model must ask before it overrules the user or gives itself rights.
+def abridged(action: dict[str, Any]) -> dict[str, Any]:
+    """An action's JSON with only its first few changes, and their number in `changed`."""
+    return {**action, "changes": action["changes"][:_PATHS_SHOWN], "changed": len(action["changes"])}
 
-    Otherwise its redo would put back a git hook that had just been held back for approval.
-    """
+
+def _permit(verb: str, id: int | None, selectors: Selectors, workspace: Workspace, caller: Caller) -> None:
+    """Plan mode and deny rules hold. A model must ask before it overrules the user or gains rights."""
     summary = f"{verb} {label(id)}" if id else verb
     caller = replace(caller, tool=verb)
     if (verdict := workspace.gate.verdict(CallTool(verb, "change"), caller)).verdict == "deny":

@@ -22,7 +22,7 @@ from opendot.agent.agent import Agent
 from opendot.agent.threads import in_thread
 from opendot.errors import OpendotError, UsageError
 from opendot.history.records import label
-from opendot.servers.ledger import OPERATIONS, Operation
+from opendot.servers.ledger import OPERATIONS, Operation, abridged
 from opendot.servers.runs import Item, Run
 from opendot.servers.sessions import Sessions
 from opendot.servers.stdio import live
@@ -204,15 +204,17 @@ class McpServer:
             f"session_id: {outcome.session_id}",
         ]
         text = "\n\n".join(filter(None, [outcome.response, "\n".join(f"[{note}]" for note in notes if note)]))
-        return _result(text, outcome.as_json(), error=outcome.stop_reason != "done")
+        data = outcome.as_json()
+        data["actions"] = [abridged(action) for action in data["actions"]]
+        return _result(text, data, error=outcome.stop_reason != "done")
 
     async def _operate(self, operation: Operation[Any], run: Run) -> CallToolResult:
         workspace = self._agent.workspace
         reply = await operation.perform(workspace, self._caller(run))
         text, limit = workspace.mask(reply.text), workspace.settings.max_tool_output
-        if len(text) > limit:
-            return _result(cap(text, limit, workspace.shell.scratch))
-        return _result(text, reply.model_dump(mode="json"))
+        # Some clients give their model the structured form, so the limit holds for that too.
+        data = reply.model_dump(mode="json") if len(reply.model_dump_json()) <= limit else None
+        return _result(cap(text, limit, workspace.shell.scratch) if len(text) > limit else text, data)
 
     async def _invoke(self, tool: Tool, arguments: dict[str, Any], run: Run) -> CallToolResult:
         agent, registry = self._agent, self._agent.registry

@@ -81,6 +81,8 @@ class Sessions:
             raise Busy(f"{MOST_OPEN:,} sessions are open.", "Close some. They can be loaded again.")
         agent = await in_thread(lambda: self.agent.sibling(session=id, mcp_servers=mcp_servers))
         try:
+            # Loading is implicit, so it must not turn a read-only session into one that changes files.
+            agent.plan = agent.plan or agent.session.state.plan
             self.configure(agent, options)
         except BaseException:
             await in_thread(agent.close)

@@ -1,7 +1,6 @@
 """What all the servers send alike: errors, questions, and data that any JSON encoder takes."""
 
 import base64
-import re
 from typing import Any, Literal
 
 import msgspec
@@ -145,9 +144,3 @@ def attachment(media_type: str, data: str) -> Attachment:
 
 def why_it_stopped(outcome: TurnFinished) -> str:
     return f"{outcome.message} {outcome.hint}".strip()
-
-
-def fenced(text: str, language: str = "text") -> str:
-    """Markdown in which `text` stays text."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -8,10 +8,11 @@ from acp import schema
 from opendot.agent import events
 from opendot.agent.agent import Agent
 from opendot.agent.threads import in_thread
+from opendot.agent.transcript import fenced
 from opendot.errors import OpendotError
 from opendot.history import git
 from opendot.history.lines import is_text
-from opendot.servers.wire import Approval, encodable, fenced, why_it_stopped
+from opendot.servers.wire import Approval, encodable, why_it_stopped
 from opendot.tools.todos import Todo
 
 _KINDS: dict[str, schema.ToolKind] = {
@@ -121,7 +122,7 @@ class Updates:
             tool_call_id=event.call_id,
             status="failed" if event.error else "completed",
             content=[_shown(event.text), *diffs],
-            raw_output={"text": event.text, "actions": list(event.actions)},
+            raw_output={"actions": list(event.actions)},
         )
 
     def _diffs(self, actions: list[events.Action]) -> list[schema.FileEditToolCallContent]:

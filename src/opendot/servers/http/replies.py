@@ -1,7 +1,7 @@
 """The two kinds of response that are not plain JSON models: a problem, and a stream of events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 
 from starlette.responses import JSONResponse, Response
@@ -31,16 +31,10 @@ class EventStream(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(
-        self,
-        frames: AsyncGenerator[str, None],
-        after: Callable[[], Awaitable[object]],
-        status_code: int = 200,
-        headers: Mapping[str, str] | None = None,
-    ) -> None:
+    def __init__(self, frames: AsyncGenerator[str, None], after: Callable[[], Awaitable[object]]) -> None:
         self._frames, self._after = frames, after
-        self.status_code, self.background = status_code, None
-        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no", **(headers or {})})
+        self.status_code, self.background = 200, None
+        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def write(text: str, more: bool = True) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import Field
 
 from opendot.agent.agent import Agent
@@ -16,9 +16,11 @@ from opendot.servers.sessions import Described, Listed, Options, Sessions
 from opendot.servers.wire import Approval, Decision, Input, NotFound, attachment, encodable
 from opendot.workspace.caller import Caller
 
-STREAM: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_EVENT = {
+    "type": "object",
+    "properties": {"data": {"type": "string", "contentMediaType": "application/json"}},
 }
+STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {"schema": _EVENT}}}}
 
 
 class Media(Input):
@@ -102,7 +104,7 @@ async def list_session_tools(agent: Named) -> list[offers.Tool]:
     return offers.tools(agent)
 
 
-@router.post("/sessions/{id}/messages", tags=["turns"], response_class=EventStream, responses=STREAM)
+@router.post("/sessions/{id}/messages", tags=["turns"], response_class=Response, responses=STREAM)
 async def send_message(sessions: Held, agent: Named, message: Message) -> EventStream:
     """Runs one turn and streams its events, the last being `turn_finished`.
 

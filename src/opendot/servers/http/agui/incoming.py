@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ag_ui import core
@@ -17,6 +17,7 @@ from opendot.tools.tool import Attachment, Context, Result, Tool
 from opendot.workspace.caller import Answer
 
 OWN_STATE = ("session", "todos", "subagents", "ledger")
+_DEEPEST_STATE = 100  # the encoder gives up at 255
 ANSWER_SCHEMA = {
     "type": "object",
     "properties": {
@@ -82,7 +83,16 @@ def options_of(given: core.RunAgentInput) -> Options:
 def state_of(given: core.RunAgentInput) -> dict[str, Any]:
     """The part of the shared state that is the application's."""
     state = given.state if isinstance(given.state, dict) else {}
+    level: list[Any] = [state]
+    for _ in range(_DEEPEST_STATE):
+        level = [inner for each in level if isinstance(each, dict | list) for inner in _inside(each)]
+    if level:
+        raise UsageError(f"The state may be nested at most {_DEEPEST_STATE} deep.")
     return dict(encodable({key: value for key, value in state.items() if key not in OWN_STATE}))
+
+
+def _inside(container: dict[str, Any] | list[Any]) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container
 
 
 def background_of(given: core.RunAgentInput) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ag_ui import core
 from ag_ui.encoder import EventEncoder
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from opendot import __version__
 from opendot.servers import offers
@@ -38,7 +38,7 @@ def agui_router(sessions: Sessions) -> APIRouter:
         )
         return capabilities.model_dump(by_alias=True)
 
-    @router.post("/agui", response_class=EventStream, responses=STREAM)
+    @router.post("/agui", response_class=Response, responses=STREAM)
     async def run(given: core.RunAgentInput) -> EventStream:
         """One AG-UI run. A turn takes one more for each approval and each round of front-end tools."""
         thread = await threads.claim(given.thread_id)

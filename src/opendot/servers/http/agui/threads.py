@@ -16,7 +16,7 @@ from opendot.errors import OpendotError, UsageError
 from opendot.servers.commands import command_in, obey
 from opendot.servers.http.agui import incoming
 from opendot.servers.http.agui.translation import Translation
-from opendot.servers.ledger import Log
+from opendot.servers.ledger import Log, abridged
 from opendot.servers.runs import ClientCall, Run
 from opendot.servers.sessions import Sessions
 from opendot.servers.wire import Approval, Problem, encodable, why_it_stopped
@@ -24,9 +24,9 @@ from opendot.tools.tool import Result
 
 MOST_THREADS = 256
 _RECORDS_SHOWN = 50
-_CHANGES_SHOWN = 20
 _ALTER_STATE = (
     events.TodosChanged,
+    events.ActionRecorded,
     events.ToolStarted,
     events.ToolFinished,
     events.Delegated,
@@ -46,6 +46,7 @@ class Thread:
         self._translation = Translation()
         self._turns: dict[str, int] = {}
         """The turn that each of the client's messages began, along the branch that the client is on."""
+        self._cleared = False
         self._background = ""
         self._state: dict[str, Any] = {}
         self._pausing = False
@@ -70,6 +71,7 @@ class Thread:
                 self.turn, self._translation = None, Translation()
                 if said and (command := command_in(incoming.text_of(said[-1]))):
                     sessions.check_idle(agent)
+                    self._cleared |= command[0] == "clear"
                     reply = events.TextDelta(await obey(agent, *command))
                     for event in (*self._translation.of(reply), *self._translation.close()):
                         yield event
@@ -141,7 +143,9 @@ class Thread:
             return
         self._follow_edits(agent, earlier, said)
         known = bool(agent.session.state.messages)
-        story = incoming.story_of(earlier if not known else () if said else earlier[-1:])
+        # The client keeps showing what was cleared. With nothing said, the last message is a late tool result.
+        untold = earlier if not (known or self._cleared) else () if said else earlier[-1:]
+        story = incoming.story_of(untold)
         background = incoming.background_of(given)
         context = [story, "" if known and background == self._background else background]
         text = "\n\n".join(map(incoming.text_of, said)) if said else "Go on."
@@ -171,7 +175,7 @@ class Thread:
                     yield event
             last = item if isinstance(item, events.TurnFinished) else last
             if isinstance(item, _ALTER_STATE):
-                acted = isinstance(item, events.ToolFinished) and bool(item.actions)
+                acted = isinstance(item, events.ActionRecorded | events.TurnFinished)
                 async for event in self._delta(agent, ledger=acted):
                     yield event
         for event in translation.close():
@@ -205,11 +209,7 @@ class Thread:
         }
         if ledger:
             timeline = await Log(last=_RECORDS_SHOWN).perform(agent.workspace, agent.caller())
-            state["ledger"] = [
-                record.model_dump() | {"changed": len(record.changes)} for record in timeline.records
-            ]
-            for record in state["ledger"]:
-                del record["changes"][_CHANGES_SHOWN:]
+            state["ledger"] = [abridged(record.model_dump()) for record in timeline.records]
         return state
 
     async def _delta(self, agent: Agent, *, ledger: bool) -> Stream:
