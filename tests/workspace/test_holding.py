@@ -170,17 +170,32 @@ def test_approving_another_command_does_not_approve_a_background_job(open_worksp
     assert not hook_runs(project)
 
 
+@once
 @pytest.mark.parametrize("name", [HOOK, ".husky/pre-commit", "OPENDOT.md", ".opendot/config.toml"])
-def test_a_folder_that_is_moved_keeps_its_hooks_and_rules(open_workspace, project, model, notices, name):
+@pytest.mark.parametrize("move", ["mv app web", "cp -a app web && rm -rf app"])
+def test_a_folder_that_is_moved_keeps_its_hooks_and_rules(
+    open_workspace, project, model, notices, name, move
+):
     git(project, "init", "app")
     git(project / "app", "config", "core.pager", "less -R")
     (project / "app" / name).parent.mkdir(exist_ok=True)
     (project / "app" / name).write_text(RULES)
     with open_workspace() as workspace:
-        workspace.run("mv app web", caller=model())
+        workspace.run(move, caller=model())
     assert (project / "web" / name).read_text() == RULES
     assert "less -R" in (project / "web/.git/config").read_text()
     assert notices == []
+
+
+@once
+def test_a_file_that_is_moved_to_a_held_path_goes_back(open_workspace, project, model):
+    (project / "scripts").mkdir()
+    (project / "scripts/check").write_text("#!/bin/sh\n")
+    with open_workspace() as workspace:
+        workspace.run(f"mv scripts/check {HOOK} && rmdir scripts", caller=model())
+        assert (project / "scripts/check").exists() and not (project / HOOK).exists()
+        workspace.redo(1)
+        assert (project / HOOK).exists() and not (project / "scripts/check").exists()
 
 
 @fenced

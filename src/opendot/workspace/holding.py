@@ -1,7 +1,7 @@
 """Holding back the part of an action that would later run, or grant rights, outside the fence."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,7 +47,9 @@ class Holder:
             return
         reasons = _find_planted(recorder, record, self._reached or reached(self._root))
         if reasons and self._verdict(caller).verdict != "run":
-            selector = Selector(id=record.id, only=True, paths=tuple(reasons), force=True, held=True)
+            selector = Selector(
+                id=record.id, only=True, paths=(*reasons, *_sources(record, reasons)), force=True, held=True
+            )
             restore(recorder, selector, caught_up=True)
             self._held[record.id] = record, reasons
             if announce:
@@ -83,19 +85,24 @@ def _notice(id: int, reasons: dict[str, str]) -> str:
 def _find_planted(recorder: Recorder, record: Record, also: Reached) -> dict[str, str]:
     suspects = [change for change in record.changes if watched(change.path, also)]
     # Moving a folder takes its hooks and rules along, and plants nothing.
-    moved = {
-        (c.before.inode, c.before.data, c.before.mode, _inside(c.path))
-        for c in suspects
-        if c.after.kind is Kind.ABSENT
-    }
+    moved = {(c.before.data, c.before.mode, _inside(c.path)) for c in suspects if c.after.kind is Kind.ABSENT}
     contents, reasons = Contents(recorder.database), {}
     for change in suspects:
         after = change.after
-        if (after.inode, after.data, after.mode, _inside(change.path)) not in moved:
+        if (after.data, after.mode, _inside(change.path)) not in moved:
             old, new = _content(change.before, contents), _content(after, contents)
             if reason := planted(change.path, old, new, also):
                 reasons[change.path] = reason
     return reasons
+
+
+def _sources(record: Record, held: Collection[str]) -> list[str]:
+    """The files that were moved to a held path. They go back, or the workspace would have them nowhere."""
+    contents = {
+        c.after.data for c in record.changes if c.path in held and c.after.kind is Kind.FILE and c.after.size
+    }
+    gone = (c for c in record.changes if c.before.kind is Kind.FILE and c.after.kind is Kind.ABSENT)
+    return [c.path for c in gone if c.before.data in contents and c.path not in held]
 
 
 def _inside(path: str) -> str:
