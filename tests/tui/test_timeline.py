@@ -55,7 +55,7 @@ async def test_undo_in_one_of_two_chats_reverts_only_its_own_action(open_chat, p
         await first.say("/undo")
         assert names(project) == ["theirs"]
         await first.say("/undo")
-        await first.sees("Nothing to undo.")
+        await first.sees("Nothing to undo.", "only this session")
         await first.enter("/log")
         await first.sees("000001 write mine", "000002 write theirs", "other session")
 

@@ -5,7 +5,7 @@ import shlex
 from typing import TYPE_CHECKING, NoReturn
 
 from opendot.agent.threads import in_thread
-from opendot.errors import UsageError
+from opendot.errors import Cancelled, OpendotError, UsageError
 from opendot.history.records import count
 from opendot.tui import moves, previews
 from opendot.tui.dialogs.picker import Item, Picker
@@ -45,7 +45,15 @@ async def _undoing(app: "ChatApp", name: str, line: str) -> moves.Move:
 
 
 async def undo(app: "ChatApp", line: str) -> None:
-    await moves.make(app, await _undoing(app, "undo", line))
+    move, agent = await _undoing(app, "undo", line), app.agent
+    try:
+        await moves.make(app, move)
+    except OpendotError as error:
+        if move.id is None and not error.hint and not isinstance(error, Cancelled):
+            records = await in_thread(lambda: agent.workspace.log(last=50))
+            if any(record.session != agent.session.id for record in records):
+                error.hint = "That covers only this session. The timeline (ctrl+t) has the other actions."
+        raise
 
 
 async def redo(app: "ChatApp", line: str) -> None:

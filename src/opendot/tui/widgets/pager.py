@@ -78,7 +78,7 @@ class Pager(ScrollView, can_focus=False):
         self._stale.set()
 
     def on_mount(self) -> None:
-        self.run_worker(self._keep_up)
+        self.run_worker(self._keep_up())
 
     async def _keep_up(self) -> None:
         while await self._stale.wait():
