@@ -108,8 +108,8 @@ class Moved(Reply):
     notes: list[str]
 
     @classmethod
-    def of(cls, restored: Restored) -> "Moved":
-        return cls(**encodable({**restored.record.as_json(), "notes": restored.notes}))
+    def of(cls, restored: Restored, *notes: str) -> "Moved":
+        return cls(**encodable({**restored.record.as_json(), "notes": [*restored.notes, *notes]}))
 
     @property
     def text(self) -> str:
@@ -215,7 +215,7 @@ class Undo(Selection, Operation[Moved]):
             return []
 
         restored = workspace.undo(self.id, review=review, caller=caller, **self.selectors)
-        return Moved.of(replace(restored, notes=(*restored.notes, *notes)))
+        return Moved.of(restored, *notes)
 
 
 class Redo(Operation[Moved]):
@@ -278,7 +278,10 @@ def _files(diffs: list[FileDiff], workspace: Workspace, caller: Caller) -> list[
             return workspace.mask(diff.text)
         return f"# {diff.path}: {diff.change}, and may not be read\n"
 
-    return [File(**encodable({**vars(diff), "text": shown(diff)})) for diff in diffs]
+    return [
+        File(**encodable({name: getattr(diff, name) for name in File.model_fields} | {"text": shown(diff)}))
+        for diff in diffs
+    ]
 
 
 def _listed(changes: list[Changed]) -> list[str]:
