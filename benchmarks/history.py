@@ -32,13 +32,15 @@ def settle():
     time.sleep(1.1)  # git reads again whatever is as new as its index
 
 
-def measure(make, files, runs):
+def measure(make, files_to_warm, files, runs):
     """One peer's figures. Every undo is checked, so that none is timed for doing nothing."""
     firsts, peer = [], None
     while not firsts or (len(firsts) < 5 and sum(firsts) < 8):
         if peer:
             peer.close()
         settle()
+        for path in files_to_warm:  # every peer starts with the tree in memory
+            path.read_bytes()
         peer = make()
         firsts.append(peer.first())
     found = {"first": median(firsts), "store": size_on_disk(peer.store), "record": [], "undo": []}
@@ -147,7 +149,7 @@ def main():
             if given.namesake:
                 kinds.append(partial(Namesake, python=given.namesake))
             peers = dict(
-                measure(partial(kind, tree, scratch), files, given.runs) for kind in [Opendot, *kinds]
+                measure(partial(kind, tree, scratch), every, files, given.runs) for kind in [Opendot, *kinds]
             )
             report(peers)
             if sys.platform == "linux":

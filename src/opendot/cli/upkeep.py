@@ -136,6 +136,7 @@ def forget(
 ) -> None:
     """Remove every stored version of a path, for good. The file itself is not touched."""
     from opendot.agent.forgetting import forget_in_sessions
+    from opendot.history.forgetting import Forgotten
 
     full = place.folder / path
     with place.history() as workspace:  # even with no history, a session may have read the path
@@ -149,7 +150,8 @@ def forget(
                 )
             if answer.lower() not in ("y", "yes"):
                 raise OpendotError("Nothing was forgotten.")
-        forgotten = upkeep.forget(workspace, full, caller=_caller())
+        stored = has_history(workspace.store.folder)
+        forgotten = upkeep.forget(workspace, full, caller=_caller()) if stored else Forgotten(0, [])
         name = workspace.name(full)
     terminal.out(f"Forgot {count(forgotten.versions, 'stored version')} of {terminal.one_line(str(path))}.")
     if sessions := forget_in_sessions(workspace.settings, [name]):

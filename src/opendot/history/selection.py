@@ -29,7 +29,8 @@ class Selector(Struct, frozen=True, kw_only=True):
     """Leaves other sessions' actions alone."""
     keep: tuple[str, ...] = ()
     """Paths whose changes were really the user's: they count as dealt with, and stay as they are."""
-    held: bool = False
+    held: str = ""
+    """Why opendot itself is holding these paths back, if it is."""
     spares_jobs: bool = False
 
 
@@ -115,8 +116,9 @@ def _undo(ledger: Ledger, selector: Selector) -> Selection:
     ids = tuple(record.id for record in selection.records if record.id and record.changes)
     verb = "hold back part of" if selector.held else "undo"
     summary = f"{verb} {some([label(id) for id in ids] or [label(first.id or 0)])}"
+    summary += f" until the user approves it ({selector.held})" if selector.held else ""
     selection.entry = Entry(
-        kind="undo", summary=summary, actions=ids, session=selector.session, held=selector.held
+        kind="undo", summary=summary, actions=ids, session=selector.session, held=bool(selector.held)
     )
     return selection
 

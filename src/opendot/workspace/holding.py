@@ -48,7 +48,11 @@ class Holder:
         reasons = _find_planted(recorder, record, self._reached or reached(self._root))
         if reasons and self._verdict(caller).verdict != "run":
             selector = Selector(
-                id=record.id, only=True, paths=(*reasons, *_sources(record, reasons)), force=True, held=True
+                id=record.id,
+                only=True,
+                paths=(*reasons, *_sources(record, reasons)),
+                force=True,
+                held=some(list(reasons.values())),
             )
             restore(recorder, selector, caught_up=True)
             self._held[record.id] = record, reasons
