@@ -168,3 +168,12 @@ def test_input_that_comes_late_joins_the_turn(start, server):
     hold.set()
     assert process.wait() == 0
     assert "late words" in server.requests[-1].prompt
+
+
+def test_a_failure_is_shown_with_its_call_and_a_commands_last_words(ask, server):
+    reads = [call("read", path="first"), call("read", path="second")]
+    server.add(
+        Say(calls=[*reads, call("shell", command="seq 500; echo the $((1+1))nd cause; exit 3")]), "Oh."
+    )
+    shown = ask("go").stderr
+    assert "! read first: first does not exist" in shown and "the 2nd cause [Exit status 3]" in shown

@@ -34,7 +34,8 @@ def test_an_upgrade_is_taken_back_with_its_node_modules(person, project):
 
     (declined,) = person.asks("Upgrade greet.", upgrade, "I need your approval.", status=3)
     assert "nobody could give" in declined and walk(project) == before
-    person.asks("You may now.", upgrade, "Installed.", flags=["--allow", "npm install"])
+    (installed,) = person.asks("You may now.", upgrade, "Installed.", flags=["--allow", "npm install"])
+    assert "modified package-lock.json, package.json, node_modules" in installed
     manifest.write_text(manifest.read_text().replace("An app", "My app"))
     person.interrupts(
         "Does it still work?",

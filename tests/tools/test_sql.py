@@ -140,3 +140,8 @@ def test_plan_mode_reads_but_does_not_write(model_with, project):
     model = model_with(plan=True)
     model.fails("sql", path="a.db", query="DELETE FROM t")
     assert "[3]" in model.ok("sql", path="a.db", query="SELECT count(*) FROM t")
+
+
+def test_a_failed_create_leaves_no_empty_database_behind(model, project):
+    assert "Nothing was changed" in model.fails("sql", path="new/a.db", query="CREATE TABEL t (a)")
+    assert not list(project.iterdir())

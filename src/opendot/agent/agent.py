@@ -23,7 +23,7 @@ from opendot.agent.model import Model, ModelInfo
 from opendot.agent.options import Tools, adjusted, as_tools, model_was_flagged
 from opendot.agent.outcome import play
 from opendot.agent.prompt import system_prompt
-from opendot.agent.threads import background, in_thread, iterate
+from opendot.agent.threads import background, in_thread, iterate, wait_for_a_lull
 from opendot.agent.toolbox import Toolbox
 from opendot.agent.turn import Approver, Steering, Turn
 from opendot.connectors import Server
@@ -38,9 +38,6 @@ from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 
 T = TypeVar("T")
-
-_HEAD_START = 0.3
-"""Seconds in which a first request is put together, once LiteLLM is imported."""
 
 
 class Agent(Conversation):
@@ -118,9 +115,9 @@ class Agent(Conversation):
                 background(telemetry.tracing)
 
     def _snapshot_after(self, loading: Future[Model]) -> None:
-        """The import and a snapshot would take turns at the interpreter, so the model's time to think is used."""
+        """It would slow the import and the first request, so it uses the time in which the model thinks."""
         wait([loading])
-        self._closed.wait(_HEAD_START)
+        wait_for_a_lull(self._closed)
         with self._closing:
             if not self._closed.is_set():
                 self.workspace.prepare()
@@ -184,7 +181,7 @@ class Agent(Conversation):
         turn only. Closing the stream interrupts the turn and waits for any change under way.
         """
         if not (text.strip() or context.strip() or attachments):
-            raise UsageError("The message is empty.")
+            raise UsageError("The message is empty.", "Say what you want done.")
         extra = as_tools(tools)
 
         async def converse() -> None:

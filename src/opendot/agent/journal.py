@@ -94,7 +94,10 @@ def append(path: Path, *lines: Line) -> None:
         ):
             file.write(data if file.tell() else _header() + data)
     except OSError as error:
-        raise OpendotError(f"The session could not be saved to {path}: {error.strerror}.") from error
+        raise OpendotError(
+            f"The session could not be saved to {path}: {error.strerror}.",
+            "Check that its folder is writable and has room.",
+        ) from error
 
 
 def rewrite(path: Path, change: Callable[[list[Line]], list[Line]]) -> bool:

@@ -45,6 +45,7 @@ _OVERFLOW = re.compile(
 )
 _NO_VISION = re.compile(r"image|multi-?modal|vision", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota")
+_UNREACHABLE = re.compile(r"^(Cannot connect to host|Connection error)")
 _JSON_MESSAGE = re.compile(r'"(?:message|error)":\s*"((?:[^"\\]|\\.)*)"')
 _WRAPPING = re.compile(r"^((litellm\.)?\w+(Error|Exception|Timeout)\s*[:-]\s*)+")
 
@@ -188,6 +189,8 @@ class LiteLLMModel:
         status = getattr(error, "status_code", None)
         raw = str(getattr(error, "message", error))
         said = inner[1].replace("\\", "") if (inner := _JSON_MESSAGE.search(raw)) else _WRAPPING.sub("", raw)
+        if _UNREACHABLE.search(said):
+            said = "its server cannot be reached"
         if self._key and self._key != _NO_KEY:
             said = said.replace(self._key, "[key]")
         text = f"{self.info.name}: {said.partition('Traceback')[0].strip()[:600].rstrip('.')}."
@@ -210,9 +213,15 @@ class LiteLLMModel:
                 text, "Check the model's name" + (" and the API base." if self._base else ".")
             )
         if isinstance(status, int) and (status in (408, 409, 429) or status >= 500):
-            hint = f"Check the server at {self._base}." if self._base else "Try again in a while."
+            hint = (
+                f"Check that the server at {self._base} is running."
+                if self._base
+                else "Try again in a while."
+            )
             return TransientError(text, hint, retry_after=_retry_after(error))
-        return OpendotError(text)
+        return OpendotError(
+            text, "The provider refused the request. Check the settings, or try another model."
+        )
 
 
 def _retry_after(error: Exception) -> float | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
@@ -9,16 +10,26 @@ from typing import Any, TypeVar
 
 from opendot.tools.threads import background
 
-__all__ = ["background", "in_thread", "iterate", "relayed", "wait_for"]
+__all__ = ["background", "in_thread", "iterate", "relayed", "wait_for", "wait_for_a_lull"]
 
 T = TypeVar("T")
 
+_LULL, _LONGEST_WAIT = 0.05, 2.0
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 
 
 async def in_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(background(work))
+
+
+def wait_for_a_lull(stop: threading.Event) -> None:
+    """Blocks until this process is all but idle, for two seconds at most."""
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while time.monotonic() < deadline:
+        used = time.process_time()
+        if stop.wait(_LULL) or time.process_time() - used < _LULL / 20:
+            return
 
 
 def _on_background_loop(work: Coroutine[Any, Any, T]) -> Future[T]:

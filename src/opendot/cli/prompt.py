@@ -59,7 +59,7 @@ class _Run:
     def __init__(self, text: str, output: Output) -> None:
         self._text, self._output = text, output
         self._piped = PipedInput()
-        self._answer = report.Answer()
+        self._answer, self._activity = report.Answer(), report.Activity()
         self._interrupted = threading.Event()
 
     def turn(self, agent: Agent) -> TurnFinished:
@@ -136,7 +136,7 @@ class _Run:
         elif self._output == "stream-json" and not isinstance(event, TurnFinished):
             terminal.write(event.to_json())
             sys.stdout.flush()
-        if line := report.activity(event):
+        if line := self._activity.line(event):
             if os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno()):
                 self._answer.end_line()
             terminal.err(*line)

@@ -1,11 +1,12 @@
 """What `opendot -p` prints: the answer on stdout, and activity and a summary on stderr."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
 
 from opendot.agent import events
-from opendot.agent.events import Event, TurnFinished
+from opendot.agent.events import Action, Event, TurnFinished
 from opendot.cli import terminal
 from opendot.history.records import count, label, some
 from opendot.tools.todos import render_todos
@@ -59,22 +60,42 @@ class Answer:
         sys.stdout.flush()
 
 
-def activity(event: Event, indent: str = "") -> tuple[str, str] | None:
-    """The text for stderr and its style, if the event is worth a line."""
+class Activity:
+    """Lines for stderr. Calls that read overlap, so a failure that is not the latest call's names its own."""
+
+    def __init__(self) -> None:
+        self._running: dict[str, str] = {}
+        self._latest = ""
+
+    def line(self, event: Event, indent: str = "") -> tuple[str, str] | None:
+        """The text and its style, if the event is worth a line."""
+        match event:
+            case events.Delegated(event=inner):
+                return self.line(inner, indent + "  ")
+            case events.ToolStarted(call_id, name, _, subject):
+                self._latest = call_id
+                self._running[call_id] = terminal.one_line(f"{name} {subject}".rstrip(), _WIDTH)
+                return f"{indent}▸ {self._running[call_id]}", "cyan"
+            case events.ToolFinished(call_id, name, text, error):
+                call = self._running.pop(call_id, name)
+                whose = "" if call_id == self._latest else f"{call}: "
+                return (f"{indent}  ! {whose}{_cause(name, text)}", "yellow") if error else None
+        return _other(event, indent)
+
+
+def _cause(tool: str, result: str) -> str:
+    *lines, last = result.splitlines() or [""]
+    if tool == "shell" and lines and last.startswith("["):  # a command says last why it failed
+        result = " ".join(line[-_WIDTH:] for line in [line for line in lines if line.strip()][-3:])
+    return terminal.one_line(" ".join(result.split()), 3 * _WIDTH)
+
+
+def _other(event: Event, indent: str) -> tuple[str, str] | None:
     match event:
         case events.Notice(text):
             return text, "yellow"
-        case events.Delegated(event=inner):
-            return activity(inner, indent + "  ")
-        case events.ToolStarted(name=name, subject=subject):
-            return terminal.one_line(f"{indent}▸ {name} {subject}".rstrip(), _WIDTH), "cyan"
-        case events.ToolFinished(name=name, text=text, error=True):
-            *lines, last = text.splitlines() or [""]
-            if name == "shell" and lines and last.startswith("["):  # a command says last why it failed
-                text = " ".join(line[-_WIDTH:] for line in [line for line in lines if line.strip()][-2:])
-            return terminal.one_line(f"{indent}  ! {' '.join(text.split())}", 2 * _WIDTH + 8), "yellow"
         case events.ActionRecorded(action=action) if action.changes:
-            paths = some([change.path for change in action.changes])
+            paths = some(_paths([action]))
             mark = "↺" if action.reversible else "✗"
             return terminal.one_line(f"  {mark} {label(action.id)} {paths}", _WIDTH), "dim"
         case events.TodosChanged(todos):
@@ -84,6 +105,13 @@ def activity(event: Event, indent: str = "") -> tuple[str, str] | None:
         case events.Compacted(before, after):
             return f"{indent}Compacted the conversation from {before:,} to {after:,} tokens.", "dim"
     return None
+
+
+def _paths(actions: list[Action]) -> list[str]:
+    """What they changed, shallowest first. The inside of a repository counts as one, and comes last."""
+    paths = (change.path for action in actions for change in action.changes)
+    named = dict.fromkeys(re.sub(r"((?:^|/)\.git/).*", r"\1", path, flags=re.DOTALL) for path in paths)
+    return sorted(named, key=lambda path: (path.endswith(".git/"), path.count("/")))
 
 
 def summarise(outcome: TurnFinished, root: Path, *, priced: bool) -> None:
@@ -96,7 +124,7 @@ def summarise(outcome: TurnFinished, root: Path, *, priced: bool) -> None:
     usage, done = outcome.usage, [action for action in outcome.actions if action.state != "refused"]
     if not (usage.tokens or outcome.actions):
         return
-    changed = {change.path for action in done for change in action.changes}
+    changed = _paths(done)
     facts = [
         f"{outcome.seconds:.1f} s",
         f"${usage.cost_usd:.4f}" if priced or usage.cost_usd else "no known price",

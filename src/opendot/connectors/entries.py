@@ -74,7 +74,7 @@ def parse(name: str, entry: object) -> Server:
 def check(server: Server) -> None:
     """Raise `UsageError` unless the server's fields fit together."""
     if bool(server.command) == bool(server.url):
-        raise UsageError("A server needs either a command or a URL.")
+        raise UsageError("A server needs either a command or a URL.", "Give one of the two.")
     if server.transport and (server.transport == "stdio") != bool(server.command):
         needed = "command" if server.url else "URL"
         raise UsageError(f"A server of type {server.transport} needs a {needed}.")

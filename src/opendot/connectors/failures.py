@@ -42,7 +42,8 @@ def explain(error: BaseException, server: Server, http_status: int | None = None
         case RequestTimeoutError():
             return OpendotError(f"It did not answer within {server.tool_timeout:g} seconds.")
         case httpx2.TransportError():
-            return OpendotError(f"It cannot be reached: {str(error).rstrip('.') or type(error).__name__}.")
+            cause = str(error).rstrip(".") or type(error).__name__
+            return OpendotError(f"It cannot be reached: {cause}.", "Check its URL, and that it is running.")
         case ConnectionClosedError():
             return OpendotError("It closed the connection.")
         case MCPError():

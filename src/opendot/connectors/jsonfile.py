@@ -105,9 +105,11 @@ class JsonFile:
             where = f"line {error.lineno}, column {error.colno}"
             raise OpendotError(f"{self.path} is not valid JSON at {where}.", f"{cause}.") from None
         except (RecursionError, ValueError):
-            raise OpendotError(f"{self.path} has a value too deep or too long to read.") from None
+            raise OpendotError(
+                f"{self.path} has a value too deep or too long to read.", "Mend it or remove it."
+            ) from None
         if not isinstance(content, dict):
-            raise OpendotError(f"{self.path} must hold one JSON object, in braces.")
+            raise OpendotError(f"{self.path} must hold one JSON object, in braces.", "Mend it or remove it.")
         return content
 
     def _without_repeats(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from opendot.settings.problems import Problems, suggest
 
 Layer = dict[str, Any]
 
+_SPELLED_OTHERWISE = {"max_usd": "--usd", "max_tokens": "--tokens"}
 _ONLY_FLAGS = ("yes", "plan", "api_key", "keys")
 _ELSEWHERE = {
     "api_key": "Keys belong in the environment, the project's .env or keys.json.",
@@ -90,7 +91,9 @@ def from_flags(flags: Mapping[str, object], base: Path) -> Layer:
         try:
             layer[name] = OPTIONS[name].check(value) if name in OPTIONS else value
         except ValueError as expected:
-            raise UsageError(f"`{name}` cannot be {value!r}.", f"It must be {expected}.") from None
+            flag = _SPELLED_OTHERWISE.get(name)
+            label = f"{flag} (`{name}`)" if flag else f"`{name}`"
+            raise UsageError(f"{label} cannot be {value!r}.", f"It must be {expected}.") from None
     return _with_real_folders(layer, base)
 
 

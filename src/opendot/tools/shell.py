@@ -101,7 +101,8 @@ def _changes(context: Context, changes: Sequence["Change"]) -> str:
     workspace = context.workspace
     named: dict[str, str] = {}
     others = 0
-    for change in changes:
+    # Shallowest first, or a dependency folder's files would crowd out the manifest.
+    for change in sorted(changes, key=lambda change: change.path.count("/")):
         above, repository, within = f"/{change.path}/".partition("/.git/")
         if repository:
             named.setdefault(f"{above}/.git/".lstrip("/"), "modified" if within else change.change)

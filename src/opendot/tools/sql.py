@@ -58,9 +58,17 @@ def sql(
 
     summary = f"sql {path}: {clipped(' '.join(workspace.mask(query).split()), 200)}"
     with workspace.editing(path, summary, caller=caller) as real:
+        new = [each for each in (real, *real.parents) if not each.exists()]
         real.parent.mkdir(parents=True, exist_ok=True)
-        with closing(connect(real.as_uri())) as connection:
-            return _run(context, connection, statements, parameters or (), read_only=False)
+        try:
+            with closing(connect(real.as_uri())) as connection:
+                return _run(context, connection, statements, parameters or (), read_only=False)
+        except OpendotError:
+            if new and not real.stat().st_size:  # opening it was all that happened
+                real.unlink()
+                for folder in new[1:]:
+                    folder.rmdir()
+            raise
 
 
 def _split(query: str) -> list[str]:

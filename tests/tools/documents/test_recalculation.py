@@ -167,3 +167,12 @@ def test_the_index_of_dependents_agrees_with_trying_every_formula():
     for place in ((row, column) for row in range(1, 72) for column in (1, 3)):
         expected = {formula for formula in formulas if formula.reads.areas[0][1].holds(*place)}
         assert dependents(formulas, [], [(book.sheets[0], place)]) == expected
+
+
+def test_columns_that_no_formula_reads_still_block_a_spill_and_keep_their_cells():
+    cells = {f"{column}{row}": row for column in ("A", "B", "AB") for row in range(1, 6)}
+    data = as_excel_saves(filled({**cells, "C1": ("=SUM(A:A)", 15), "D3": "in the way"}))
+    data, _ = edit_cell(data, "A2", 12)
+    assert values(data) == {**cells, "A2": 12, "C1": 25, "D3": "in the way"}
+    data, report = edit_cell(data, "C3", Exact(formula="=SEQUENCE(1,3)"))
+    assert "Without a value" in report and values(data)["D3"] == "in the way"

@@ -90,3 +90,8 @@ def test_text_does_not_replace_a_document_that_read_only_describes(model, projec
     (project / "a.docx").write_bytes(data := b"PK\3\4\0\0\0\0\x08\x08\xff\xfe")
     assert "not a text file" in model.fails("write", path="a.docx", content="The new wording")
     assert (project / "a.docx").read_bytes() == data
+
+
+def test_a_folders_name_does_not_become_a_file(model, project):
+    assert "folder" in model.fails("write", path="new/", content="")
+    assert not list(project.iterdir())

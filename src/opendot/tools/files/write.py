@@ -11,6 +11,8 @@ from opendot.tools.tool import Context, tool
 @tool(effect="change", through_workspace=True, core=True)
 def write(context: Context, path: str, content: str, append: bool = False) -> str:
     """Create or replace a text file, with its folders. To change part of a file, use edit."""
+    if path.endswith("/"):
+        raise OpendotError(f"{path} names a folder.", "Give a file's path, or make the folder with shell.")
     real = context.workspace.resolve(path)
     lines = count(len(content.splitlines()), "line")
     report, written, knows_it_all = f"Created {path} ({lines}).", b"", True

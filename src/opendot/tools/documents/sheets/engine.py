@@ -160,7 +160,7 @@ def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
 
 def _columns_read(sheet: str, formulas: Collection[Formula]) -> set[int] | None:
     """Of that sheet, with the formulas' own. None where they are many or not certain."""
-    spans = set()
+    spans: set[tuple[int, int]] = set()
     for each in formulas:
         if each.reads.anywhere or "LOOKUP" in each.reads.functions:  # LOOKUP stretches a short last range
             return None
