@@ -221,3 +221,9 @@ def test_every_command_has_help(opendot):
     shown = opendot("--help").stdout
     for name in main.COMMANDS:
         assert name in shown and "Usage" in opendot(name, "--help").stdout
+
+
+def test_run_never_takes_words_out_of_a_command(opendot):
+    assert opendot("run", "-y", "echo", "a", "b").stdout == "a b\n"
+    for words in (["echo", "init", "--yes"], ["echo", "checkout", "--", "f"]):
+        assert "put -- before it" in opendot("run", *words, status=2).stderr

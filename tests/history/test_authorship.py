@@ -3,10 +3,13 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from opendot import Workspace
+from opendot.errors import OpendotError
+from opendot.workspace import Caller
 from tests.conftest import PROGRAM
 from tests.trees import act, make, sh, walk
 
@@ -98,3 +101,63 @@ def test_ctrl_c_does_not_stop_an_undo_half_way(ws, monkeypatch):
         patched.setattr(os, "unlink", lambda path: (unlink(path), signal.raise_signal(signal.SIGINT)))
         ws.undo()
     assert walk(ws.root) == {}
+
+
+def test_a_servers_log_does_not_block_undo(ws):
+    make(ws.root, {"a": "a"})
+    with open(ws.root / "dev.log", "a") as log:
+        server = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log, bufsize=0)
+    with server:
+        for script in ("rm a", "true"):
+            with ws.action(script):
+                size = (ws.root / "dev.log").stat().st_size
+                server.stdin.write(b"request\n")
+                until(lambda size=size: (ws.root / "dev.log").stat().st_size > size)
+                sh(ws.root, script)
+        assert [change.path for change in ws.undo().changes] == ["a"]
+    assert (ws.root / "dev.log").read_text() == "request\n" * 2
+
+
+def test_a_jobs_change_to_a_file_that_it_holds_open_is_recorded(ws):
+    make(ws.root, {"app.db": "rows"})
+    ws.start_job("until [ -e go ]; do sleep 0.02; done; exec 3> app.db; rm go; sleep 60")
+    sh(ws.root, "touch go; while [ -e go ]; do sleep 0.02; done")
+    ws.write("b", b"x")
+    ws.shell.stop_all()
+    ws.undo(1)
+    assert (ws.root / "app.db").read_text() == "rows"
+
+
+@pytest.mark.parametrize("turn", [False, True])
+def test_a_long_stretch_beside_a_job_is_kept_unless_it_is_named(ws, monkeypatch, turn):
+    monkeypatch.setattr("opendot.history.selection.A_WHILE", 0.01)
+    ws.start_job("sleep 60", caller=Caller(session="s", turn=1))
+    ws.write("agent", b"x", caller=Caller(session="s", turn=2))
+    make(ws.root, {f"photos/{number}": "mine" for number in range(60)})
+    time.sleep(0.05)
+    ws.shell.stop_all()
+    assert [change.path for change in ws.undo(turn=turn).changes] == ["agent"]
+    with pytest.raises(OpendotError, match="opendot undo 3 --only"):
+        ws.undo()
+    shown = []
+    ws.undo(3, review=lambda paths: shown.extend(paths) or [ws.write("newer", b"x").summary])
+    assert shown == ["photos"] and list(walk(ws.root)) == ["newer"]
+
+
+def test_a_cut_off_removal_of_a_repository_is_undoable_after_the_user_saves_a_file(project, opendot):
+    sh(project, "git init -q; git commit -qm first --allow-empty")
+    with subprocess.Popen([PROGRAM, "run", "rm -rf .git; touch started; sleep 60"], cwd=project) as run:
+        until((project / "started").exists)
+        run.kill()
+    time.sleep(2)
+    make(project, {"notes": "mine"})
+    opendot("undo")
+    assert "first" in sh(project, "cat notes; git fsck; git log")
+
+
+def test_closing_does_not_wait_for_another_opendots_action(project):
+    ws = Workspace(project)
+    ws.start_job("sleep 60")
+    with Workspace(project) as other, other.action("long"), ThreadPoolExecutor() as threads:
+        threads.submit(ws.close).result(timeout=30)
+    assert not ws.shell.busy()

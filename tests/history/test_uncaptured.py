@@ -109,3 +109,10 @@ def test_half_a_character_gets_a_clear_error_or_is_spelled_out(ws):
         with pytest.raises(OpendotError):
             attempt()
     assert ws.write("b", b"1", summary="x\ud83d").summary == "x\\ud83d"
+
+
+def test_a_skipped_file_that_was_rotated_is_never_removed_for_good(project):
+    make(project, {"a.csv": "only copy"})
+    with skipping(project, "skip: *.csv") as ws:
+        act(ws, "mv a.csv a.bak; echo new > a.csv")
+        assert ws.undo().record.pinned

@@ -204,7 +204,7 @@ def test_only_turn_and_path_select_part_of_the_history(ws):
 
 
 def test_a_file_saved_during_a_long_command_can_be_kept(ws, monkeypatch):
-    monkeypatch.setattr("opendot.history.selection._A_WHILE", 0.01)
+    monkeypatch.setattr("opendot.history.selection.A_WHILE", 0.01)
     make(ws.root, {"built": "old", "mine": "old"})
     act(ws, "sleep 0.05; printf new | tee built mine added")
     shown = []

@@ -42,6 +42,7 @@ _TAKE_A_VALUE = {
     *("-C", "-p", "--prompt", "-m", "--model", "--api-base", "--persona", "--session", "--sandbox-image"),
     *("--usd", "--tokens", "--max-steps", "--allow", "--deny"),
     *("--path", "--older-than", "-n", "--last", "--host", "--port"),
+    *("--origin", "--allow-host", "--cert", "--key"),
 }
 
 

@@ -31,6 +31,11 @@ def run(
 
     if not command[0].strip():
         raise UsageError("The command is empty.")
+    if len(command) > 1 and sys.argv[-len(command) :] != command:
+        raise UsageError(
+            "It is not clear which options are opendot's and which the command's. Nothing ran.",
+            "Quote the command, or put -- before it.",
+        )
     settings = place.settings(rules, nearest=True)
     for text in settings.notices:
         terminal.notice(text)
@@ -53,7 +58,7 @@ def run(
         from opendot.agent.forgetting import forget_destroyed
 
         forget_destroyed(settings, ran.action, terminal.notice)
-    _report(records)
+    _report([record for record in records if record.position >= ran.action.position])
     if ran.status and ran.action.fence and sys.stderr.isatty():
         terminal.err(
             "It ran inside the fence. If it needs the network or files outside, add --unfenced.", "dim"

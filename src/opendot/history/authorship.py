@@ -1,5 +1,6 @@
 """Whose work a change is, when nobody watched it happen. Its ctime is the only witness."""
 
+import os
 from bisect import bisect
 from collections.abc import Iterable
 from contextlib import suppress
@@ -30,7 +31,10 @@ def split_at(moment: float, changes: list[Change], scope: Scope) -> tuple[list[C
     earlier: list[Change] = []
     later: list[Change] = []
     for change in changes:
-        datable = change.after.kind is not Kind.ABSENT or git.part_of(change.path)
+        part = git.part_of(change.path)
+        datable = change.after.kind is not Kind.ABSENT or (
+            part and os.path.isdir(scope.full(part.repository))
+        )
         (later if datable and happened(change.path, scope) > moment else earlier).append(change)
     made = {change.path for change in later if change.before.kind is Kind.ABSENT}
     # A folder's ctime moves with each file put in it, so it is as old as the oldest thing it holds.

@@ -1,5 +1,6 @@
 """What an action's changes mean: which are by-products, and what undo will not be able to restore."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from opendot.history.disk import writer_of
@@ -8,6 +9,7 @@ from opendot.history.scope import Scope, in_cache
 from opendot.history.snapshot import Snapshot
 from opendot.history.states import ABSENT, ROOT, Change, Kind, Why, ancestors, within
 
+_LOG = re.compile(r"[^/\d]\.(?:log|out|err)$")  # not 000003.log, which is part of a database
 _FOLLOWED = (Why.DEPENDENCY, Why.SKIPPED, Why.NO_ROOM, Why.UNREADABLE)
 _BY_PRODUCTS = (Why.CACHE, Why.SPECIAL, Why.SKIPPED, Why.OWN)
 
@@ -27,19 +29,31 @@ LOCK_FILES = {
 
 
 def classify(
-    changes: Iterable[Change], targets: Collection[str], held_open_in: Scope | None = None
+    changes: Iterable[Change], targets: Collection[str], logs_in: Scope | None = None
 ) -> list[Change]:
     """Marks the by-products. Nothing that the action visibly aimed at is one.
 
-    With `held_open_in`, so is a file that is still being written, such as a running server's log.
+    With `logs_in`, so is a log that a running program has added to, which would otherwise block every undo.
     """
 
     def incidental(change: Change) -> bool:
-        if held_open_in and change.after.kind is Kind.FILE and writer_of(held_open_in.full(change.path)):
+        if logs_in and _is_running_log(change, logs_in):
             return True
         return _by_product(change) and not within(change.path, targets)
 
     return [Change(c.path, c.before, c.after, True) if incidental(c) else c for c in changes]
+
+
+def _is_running_log(change: Change, scope: Scope) -> bool:
+    before, after = change.before, change.after
+    grew = before.kind is Kind.ABSENT or (before.inode == after.inode and before.size < after.size)
+    plain = after.kind is Kind.FILE and not after.mode & 0o111
+    return grew and plain and bool(_LOG.search(change.path) and writer_of(scope.full(change.path)))
+
+
+def left_its_place(change: Change) -> bool:
+    """Whether what was at this path is no longer there, as against changed where it lay."""
+    return change.after.kind is Kind.ABSENT or change.after.inode != change.before.inode
 
 
 def _by_product(change: Change) -> bool:
@@ -68,7 +82,7 @@ def follow_moves(snapshot: Snapshot) -> None:
     gone = {
         (change.before.inode, change.before.mtime, change.before.size): change.path
         for change in changes
-        if change.before.why in _FOLLOWED and change.after.kind is Kind.ABSENT
+        if change.before.why in _FOLLOWED and left_its_place(change)
     }
     if not gone:
         return
@@ -82,4 +96,6 @@ def follow_moves(snapshot: Snapshot) -> None:
         new = next((path for path in (change.path, *ancestors(change.path)) if path in moves), None)
         if new is not None and change.after.kind is not Kind.ABSENT:
             path = moves[new] + change.path[len(new) :]
-            snapshot.changes[path] = Change(path, change.after, ABSENT)
+            now = snapshot.changes[path].after if path in snapshot.changes else ABSENT
+            if not now.why:
+                snapshot.changes[path] = Change(path, change.after, now)

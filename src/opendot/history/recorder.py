@@ -7,7 +7,7 @@ from contextlib import closing
 import msgspec
 from msgspec.structs import replace
 
-from opendot.history import journal
+from opendot.history import git, journal
 from opendot.history.authorship import Blind, outside_edits, split_at
 from opendot.history.capture import Capture, Storing
 from opendot.history.disk import Disk
@@ -124,11 +124,11 @@ class Recorder:
             "background", None if until < now else replace(background, entry=replace(entry, time=now))
         )
         follow_moves(snapshot)
-        changes, later = classify(snapshot.changes.values(), (), held_open_in=scope), list[Change]()
+        changes, later = classify(snapshot.changes.values(), (), logs_in=scope), list[Change]()
         if until < now:
             changes, later = split_at(until, changes, scope)
         if all(change.incidental for change in changes):
-            return None, later
+            return None, classify(snapshot.changes.values(), ())  # a log's growth is kept, but is no action
         entry = replace(
             entry, time=now, seconds=min(until, now) - entry.time, escapes=entry.escapes + losses(changes)
         )
@@ -238,9 +238,12 @@ class Recorder:
     def _append(
         self, intent: Intent, entry: Entry, snapshot: Snapshot, changes: list[Change], until: float | None
     ) -> int:
-        changes, later = classify(changes, intent.targets), list[Change]()
+        changes, later = classify(changes, intent.targets, self.tracker.scope), list[Change]()
         if until is not None:
             changes, later = split_at(until, changes, self.tracker.scope)
+            if unsure := [c.path for c in later if c.change == "modified" and not git.part_of(c.path)]:
+                doubt = f"it may have changed {some(unsure)} too, since edited again; only --exact rolls that back"
+                entry = replace(entry, escapes=(*entry.escapes, doubt))
         with self.database.transaction():
             snapshot.save()
             position = self.ledger.append(replace(entry, escapes=entry.escapes + losses(changes)), changes)

@@ -9,10 +9,10 @@ from opendot.errors import OpendotError, UsageError
 from opendot.history import git
 from opendot.history.ledger import Ledger, Mark
 from opendot.history.records import Entry, Record, label, some
-from opendot.history.states import Change, Kind, ancestors, within
+from opendot.history.states import Change, Kind, ancestors, parent, within
 
 SIDECARS = ("-wal", "-shm", "-journal")
-_A_WHILE = 5.0
+A_WHILE = 5.0
 _FEW = 50
 _FORCED_REDO = "(kind = 'redo' AND pinned)"
 
@@ -31,7 +31,11 @@ class Selector(Struct, frozen=True, kw_only=True):
     """Paths whose changes were really the user's: they count as dealt with, and stay as they are."""
     held: str = ""
     """Why opendot itself is holding these paths back, if it is."""
-    spares_jobs: bool = False
+    reviewed: bool = False
+    up_to: int | None = None
+    """Records past this position came after the undo was asked for."""
+    spares_jobs_over: float | None = None
+    """Leaves out background work that spans more seconds than this, as it may well be the user's."""
 
 
 class Selection(Struct, dict=True):
@@ -40,6 +44,8 @@ class Selection(Struct, dict=True):
     changes: list[tuple[int, Change]] = field(default_factory=list)
     """Oldest first, each with its record's position."""
     marks: list[Mark] = field(default_factory=list)
+    spared: list[int] = field(default_factory=list)
+    """Background work that was left out."""
 
     @property
     def unwatched(self) -> bool:
@@ -51,12 +57,12 @@ class Selection(Struct, dict=True):
     @cached_property
     def doubtful(self) -> list[str]:
         """What changed during a long command, and so may be the user's work: existing files, repositories
-        whose refs moved, and new files unless there are many."""
+        whose refs moved, and new files, or their folders if there are many."""
         long = {
             record.position
             for record in self.records
             if record.id and record.kind != "sandbox"
-            if record.seconds > _A_WHILE or record.interrupted or record.kind == "background"
+            if record.seconds > A_WHILE or record.interrupted or record.kind == "background"
         }
         altered, added = set(), set()
         for position, change in self.changes:
@@ -68,7 +74,10 @@ class Selection(Struct, dict=True):
                 altered.add(change.path)
             elif change.after.kind is Kind.FILE:
                 added.add(change.path)
-        return sorted(altered) + (sorted(added - altered) if len(added) <= _FEW else [])
+        added -= altered
+        while len(added) > _FEW and (deepest := max(path.count("/") for path in added)):
+            added = {parent(path) if path.count("/") == deepest else path for path in added}
+        return sorted(altered) + sorted(added)
 
 
 def sqlite_base(path: str) -> str:
@@ -87,10 +96,13 @@ def _undo(ledger: Ledger, selector: Selector) -> Selection:
     first = _start(ledger, selector)
     if first.kind == "redo":
         return _undo_a_forced_redo(ledger, first, selector)
-    records = _range(ledger, first, selector)
+    records = [r for r in _range(ledger, first, selector) if r.position <= (selector.up_to or r.position)]
+    spared = [record for record in records if _spares(selector, record)]
+    records = [record for record in records if not _spares(selector, record)]
     _refuse_expired(records)
     wanted = _path_filter(selector.paths)
     selection = Selection(Entry(kind="undo", summary=""), [])
+    selection.spared = [record.id for record in spared if record.id and record.state == "applied"]
     for record in records:
         changes = [(change, gone) for change, gone in ledger.changes(record.position) if wanted(change.path)]
         standing = [change for change, gone in changes if not gone]
@@ -130,8 +142,9 @@ def _start(ledger: Ledger, selector: Selector) -> Record:
     condition = f"(action IS NOT NULL OR {_FORCED_REDO})" if plain else "action IS NOT NULL"
     if selector.turn:
         condition += " AND turn IS NOT NULL"
-    if selector.spares_jobs:
-        condition += " AND kind != 'background'"
+    if selector.spares_jobs_over is not None:
+        seconds = "coalesce(json_extract(entry, '$.seconds'), 0)"
+        condition += f" AND NOT (kind = 'background' AND {seconds} > {selector.spares_jobs_over})"
     position = ledger.last_applied(
         f"{condition} AND coalesce(session = ?, ?)",
         selector.session,
@@ -139,6 +152,8 @@ def _start(ledger: Ledger, selector: Selector) -> Record:
         paths=selector.paths,
     )
     if position is None:
+        if (job := ledger.last_applied("kind = 'background'")) and selector.spares_jobs_over is not None:
+            raise OpendotError("Nothing else to undo.", spared_note([ledger.at(job).id or 0]))
         what = "No turn" if selector.turn else "No action"
         where = f" to {some(list(selector.paths))}" if selector.paths else ""
         raise OpendotError(f"Nothing to undo. {what} has a change{where} that is still applied.")
@@ -159,8 +174,19 @@ def _range(ledger: Ledger, first: Record, selector: Selector) -> list[Record]:
         record
         for record in records[1:]
         if record.id is not None and selector.session in (None, record.session)
-        if not (selector.spares_jobs and record.kind == "background")
     ]
+
+
+def _spares(selector: Selector, record: Record) -> bool:
+    longest = selector.spares_jobs_over
+    return longest is not None and record.kind == "background" and record.seconds > longest
+
+
+def spared_note(ids: list[int]) -> str:
+    return (
+        f"What changed while a background job ran ({some([label(id) for id in ids])}) is kept, as it may be your "
+        f"own work. `opendot undo {ids[-1]} --only` takes it back."
+    )
 
 
 def came_before(entry: Entry, action: int) -> bool:

@@ -12,11 +12,11 @@ from opendot.history import git, journal, units
 from opendot.history.capture import Capture
 from opendot.history.diff import FileDiff, diffs
 from opendot.history.disk import Disk
-from opendot.history.effects import LOCK_FILES
+from opendot.history.effects import LOCK_FILES, left_its_place
 from opendot.history.plan import UNSAVED, Plan
 from opendot.history.recorder import Recorder
 from opendot.history.records import Record, count, label, some
-from opendot.history.selection import Selection, Selector, came_before, select
+from opendot.history.selection import Selection, Selector, came_before, select, spared_note
 from opendot.history.states import ROOT, Change, Kind, State, Why, child, parent, top_down, within
 from opendot.history.steps import arrange
 
@@ -145,7 +145,7 @@ def _lost_for_good(selection: Selection) -> dict[int, Change]:
     lost = [
         (position, change)
         for position, change in selection.changes
-        if change.before.why in _IRREPLACEABLE and change.after.kind is Kind.ABSENT
+        if change.before.why in _IRREPLACEABLE and left_its_place(change)
     ]
     return dict(sorted(lost, key=lambda found: not found[1].incidental))
 
@@ -182,8 +182,12 @@ def _notes(
     if plan.overruled or _replaces_outside_edits(selection, plan):
         back = "undo" if selector.redo else "redo"
         notes.append(f"The later versions that this replaces are saved: `opendot {back}` brings them back.")
-    if selector.spares_jobs:
-        notes.append("A background job is still running. Its work is undone only when an ID takes it in.")
+    if selection.spared:
+        notes.append(spared_note(selection.spared))
+    if selection.unwatched and not selector.reviewed and not selector.held and selection.doubtful:
+        notes.append(
+            f"This may include your own work in {some(selection.doubtful)}. `opendot redo` brings it back."
+        )
     reasons: dict[str, list[str]] = {}
     for path, reason in plan.left.items():
         reasons.setdefault(reason, []).append(path)

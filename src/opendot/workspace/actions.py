@@ -47,7 +47,7 @@ class Actions:
         mask: Callable[[str], str],
     ) -> None:
         self._root, self._store, self._gate, self._mask = root, store, gate, mask
-        self.background = Background(busy, lambda: self.snapshot(Caller()))
+        self.background = Background(busy, self.snapshot)
 
     def name(self, path: Path) -> str:
         """A real path, as history names it."""
@@ -172,7 +172,7 @@ class Actions:
             with self._store.explaining("The action ran; its changes are recorded at the next start."):
                 admitted.records.append(recorder.end(intent, status=admitted.status, scan=busy))
                 if busy and (entry.kind == "shell" or self.background.caller is None):
-                    self.background.left_by(intent, caller, recorder)
+                    self.background.left_by(intent, caller, recorder, job=admitted.status is None)
 
     def snapshot(self, caller: Caller) -> None:
         with self._store.writing("a snapshot", waiter_for(caller)) as recorder, self._store.explaining():

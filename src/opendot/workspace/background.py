@@ -19,7 +19,7 @@ UNSEEN = (None, "--yes")
 class Background:
     """The store knows of them too, so that any other opendot credits them. `on_end` records their last work."""
 
-    def __init__(self, busy: Callable[[], bool], on_end: Callable[[], None]) -> None:
+    def __init__(self, busy: Callable[[], bool], on_end: Callable[[Caller], None]) -> None:
         self.busy, self._on_end = busy, on_end
         self.caller: Caller | None = None
         """Who started them, until their last work is recorded."""
@@ -27,15 +27,15 @@ class Background:
         self._thread: threading.Thread | None = None
         self._closing = threading.Event()
 
-    def left_by(self, intent: Intent, caller: Caller, recorder: Recorder) -> None:
-        entry = intent.entry
+    def left_by(self, intent: Intent, caller: Caller, recorder: Recorder, *, job: bool) -> None:
+        """After an action, with processes alive. Unless it is a `job`, they may all be an earlier one's."""
+        entry = replace(intent.entry, summary=f"background work of: {intent.entry.summary}")
         if self._intent:
             first = self._intent.entry
-            escapes = tuple(dict.fromkeys([*first.escapes, *entry.escapes]))
+            # Approving one command approves no other's processes.
             approved_by = first.approved_by if first.approved_by in UNSEEN else entry.approved_by
-            entry = replace(entry, summary=first.summary, escapes=escapes, approved_by=approved_by)
-        else:
-            entry = replace(entry, summary=f"background work of: {entry.summary}")
+            escapes = tuple(dict.fromkeys([*first.escapes, *(entry.escapes if job else ())]))
+            entry = replace(entry if job else first, escapes=escapes, approved_by=approved_by)
         entry = replace(entry, kind="background", time=time.time(), forgets=False)
         self._intent, self.caller = Intent(entry, intent.targets), caller
         recorder.set_background(self._intent)
@@ -51,7 +51,7 @@ class Background:
                 recorder.jobs_pulse.beat()
             else:
                 with suppress(OpendotError):  # the next action meets the same fault, and has someone to tell
-                    self._on_end()
+                    self._on_end(Caller(cancel=self._closing))
 
     def before_snapshot(self, recorder: Recorder) -> bool:
         """Returns whether this snapshot is their last. That is asked first: one may end in the middle of it."""

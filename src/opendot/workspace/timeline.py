@@ -34,10 +34,13 @@ class Selectors(TypedDict, total=False):
 
 
 def _minding_jobs(selector: "Selector", recorder: Recorder) -> "Selector":
-    """While a job runs, its records take in the user's edits too, and never stop coming. So an undo that
-    names no action passes over them."""
-    unnamed = selector.id is None and not (selector.turn or selector.exact)
-    return replace(selector, spares_jobs=True) if unnamed and recorder.background else selector
+    """What changes while a job runs takes in the user's edits too. So an undo that names no action passes
+    over a long stretch of it, and over all of it while the job goes on."""
+    from opendot.history.selection import A_WHILE
+
+    if selector.id is not None or selector.exact:
+        return selector
+    return replace(selector, spares_jobs_over=-1 if recorder.background else A_WHILE)
 
 
 class Timeline:
@@ -200,12 +203,12 @@ class Timeline:
                     return Restored(record, (f"This finished the {verb} that had been cut off.",))
                 caught_up = self._actions.catch_up(recorder, (), caller, only=None if selector.exact else ())
                 selector = _minding_jobs(selector, recorder)
-                selection = select(recorder.ledger, selector)
+                selection, end = select(recorder.ledger, selector), recorder.ledger.end
             if review is None or selector.exact or not selection.doubtful:
                 with self.store.explaining(
                     "Nothing is lost: what it had begun is finished at the next start."
                 ):
                     return restore(recorder, selector, caught_up=caught_up, selection=selection)
-        # Nobody is asked under the lock. The id keeps a newer action from taking this one's place meanwhile.
-        keep = tuple(review(selection.doubtful))
-        return self._restore(replace(selector, id=selection.entry.actions[0], keep=keep), caller)
+        # Nobody is asked under the lock, so what was meant is fixed against newer actions.
+        meant = replace(selector, id=selection.entry.actions[0], up_to=end, reviewed=True)
+        return self._restore(replace(meant, keep=tuple(review(selection.doubtful))), caller)

@@ -6,13 +6,14 @@ import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from msgspec import Struct
 
 from opendot import guard
-from opendot.errors import OpendotError
+from opendot.errors import Cancelled, OpendotError
 from opendot.history.lock import Waiter
 from opendot.history.records import Record
 from opendot.history.scope import Scope
@@ -93,7 +94,10 @@ class Workspace(Timeline):
             self._actions.background.close()
             if self._shell and self._actions.background.caller:
                 self._shell.stop_all()
-                self.catch_up()
+                # If another opendot is in the middle of an action, that one records their last work.
+                patience = Caller()
+                with suppress(Cancelled):
+                    self.catch_up(caller=replace(patience, on_notice=lambda _: patience.cancel.set()))
         finally:
             if self._shell:
                 self._shell.close()
