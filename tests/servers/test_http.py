@@ -308,7 +308,7 @@ def test_odd_json_is_never_a_server_error(http):
 
 
 def test_an_undo_names_the_files_that_the_user_may_have_saved_during_the_command(http, project, monkeypatch):
-    monkeypatch.setattr(selection, "_A_WHILE", 0)
+    monkeypatch.setattr(selection, "A_WHILE", 0)
     (project / "a.txt").write_text("old")
     turn(http, create(http), "$ echo new > a.txt")
     assert "a.txt changed while a long command ran" in http.post("/undo").json()["notes"][-1]

@@ -140,7 +140,7 @@ async def test_a_conflict_changes_nothing_unless_forced_and_redo_brings_the_edit
 
 
 async def test_undoing_a_long_command_lets_the_user_keep_a_file(open_chat, project, monkeypatch):
-    monkeypatch.setattr(selection, "_A_WHILE", 0)
+    monkeypatch.setattr(selection, "A_WHILE", 0)
     for name in "ab":
         (project / name).write_text("old")
     async with open_chat() as chat:
