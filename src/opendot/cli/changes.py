@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from opendot.history.states import Change
 
 _SIGNS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
+_LISTED_LAST = (".git/", "node_modules/", "site-packages/", "__pycache__/")
 _LINE_STYLES = {"+": "green", "-": "red", "@": "cyan", "#": "yellow", " ": "", "\\": "dim"}
 
 
@@ -24,7 +25,7 @@ def briefly(changes: Sequence["Change"]) -> list[tuple[str, str]]:
         else:
             folder = (change.before if change.change == "deleted" else change.after).is_folder
             found[change.path + "/" * folder] = change.change
-    return sorted(found.items(), key=lambda item: item[0].endswith(".git/"))
+    return sorted(found.items(), key=lambda item: any(part in item[0] for part in _LISTED_LAST))
 
 
 def signed(path: str, change: str) -> str:

@@ -28,7 +28,7 @@ def carry_out(entry: Entry, steps: list[Step], marks: list[Mark], disk: Disk, tr
         disk.capture.flush()
         database.set_fact("journal", journal)
     restore = Restore(journal, disk.scope, disk.capture.contents)
-    with ExitStack() as rest:
+    with ExitStack() as until_recorded:
         with restore.folders_open():
             try:
                 restore.stage(steps)
@@ -41,7 +41,7 @@ def carry_out(entry: Entry, steps: list[Step], marks: list[Mark], disk: Disk, tr
                         "Try again once that is put right.",
                     ) from error
                 raise
-            rest.enter_context(_deaf_to_ctrl_c())
+            until_recorded.enter_context(_deaf_to_ctrl_c())
             _switch(restore, steps, disk)
         restore.set_folder_modes(steps)
         position = _record(journal, restore.failed, tracker)

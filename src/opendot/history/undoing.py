@@ -85,8 +85,8 @@ def preview(recorder: Recorder, selector: Selector) -> Preview:
             end = recorder.ledger.end + 1
             selection.changes += [(end, c) for c in unrecorded if within(c.path, selector.paths or [ROOT])]
         plan = _plan(recorder, selection, selector, capture, unrecorded)
-        paths = sorted(plan.targets, key=top_down)
-        changes = [Change(path, plan.disk.state(path), plan.targets[path]) for path in paths]
+        ordered = sorted(plan.targets, key=top_down)
+        changes = [Change(path, plan.disk.state(path), plan.targets[path]) for path in ordered]
         notes = _notes(recorder, selection, selector, plan, known=True)
         return Preview(selection.entry.summary, list(diffs(changes, capture.read)), plan.conflicts, notes)
 
