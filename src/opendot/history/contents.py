@@ -34,9 +34,7 @@ class Contents:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.packs = database.folder / "packs"
         self._blocks: dict[int, bytes] = {}
-        self._decompressor = zstandard.ZstdDecompressor()
 
     def read(self, digest: bytes) -> bytes:
         return b"".join(self.stream(digest))
@@ -94,10 +92,10 @@ class Contents:
         size, length, pack, offset, frame = rows[0]
         try:
             if pack is not None:
-                with open(os.path.join(self.packs, pack), "rb", buffering=0) as file:
+                with open(os.path.join(self.database.packs, pack), "rb", buffering=0) as file:
                     frame = os.pread(file.fileno(), length, offset)
             if zstandard.frame_content_size(frame) != size:  # a corrupt header could ask for any size
                 raise Damaged
-            return self._decompressor.decompress(frame)
+            return zstandard.decompress(frame)
         except (FileNotFoundError, zstandard.ZstdError) as error:
             raise Damaged from error

@@ -72,10 +72,10 @@ class Database:
     """One connection, for one thread at a time. A commit is on disk when it returns."""
 
     def __init__(self, folder: Path, log_size: int = 2**20) -> None:
-        self.folder = folder
+        self.folder, self.packs = folder, folder / "packs"
         file = folder / FILE_NAME
         if not file.exists():
-            for path in reversed([folder / "packs", folder, *folder.parents]):
+            for path in reversed([self.packs, folder, *folder.parents]):
                 if not path.is_dir():
                     path.mkdir(0o700, exist_ok=True)
             with suppress(FileExistsError):

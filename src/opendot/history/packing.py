@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import zstandard
@@ -21,9 +23,12 @@ LARGEST_CHUNK = 2 * 2**20
 _BLOCK = 512 * 2**10
 _PACK = 32 * 2**20
 _INLINE = 128 * 2**10
-_IN_FLIGHT = 16
+_IN_FLIGHT = 24
 _LEVEL = 1
 _compressors = threading.local()
+
+_Block = tuple[int, int, str | None, int | None, bytes | None]
+"""A row of `blocks`: size, compressed length, pack, offset, and the frame itself if it is in no pack."""
 
 
 def chunks_of(handle: int) -> Iterator[bytes]:
@@ -41,6 +46,32 @@ def _compress(pieces: list[bytes]) -> bytes:
         _compressors.own = zstandard.ZstdCompressor(level=_LEVEL)
     frame: bytes = _compressors.own.compress(b"".join(pieces))
     return frame
+
+
+class _Pack:
+    """A pack file that is being written, by any thread."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(0o700, exist_ok=True)
+        self.path, self.size = folder / os.urandom(8).hex(), 0
+        self._handle = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self._turn = threading.Lock()
+
+    def append(self, size: int, frame: bytes) -> _Block:
+        with self._turn:
+            durable.write_all(self._handle, frame)
+            self.size += len(frame)
+            return size, len(frame), self.path.name, self.size - len(frame), None
+
+    def finish(self) -> None:
+        durable.sync_handle(self._handle)
+        durable.sync([str(self.path.parent)])
+        os.close(self._handle)
+
+    def discard(self) -> None:
+        os.close(self._handle)
+        with suppress(OSError):
+            self.path.unlink()
 
 
 class Packer:
@@ -62,16 +93,15 @@ class Packer:
         self._verify = verify
         self._was_empty = database.value("SELECT 1 FROM contents LIMIT 1") is None
         self._pool: ThreadPoolExecutor | None = None
-        self._in_flight: deque[tuple[int, Future[bytes]]] = deque()
-        self._pack: tuple[str, int] | None = None
+        self._in_flight: deque[Future[_Block]] = deque()
+        self._pack: _Pack | None = None
         self._reset()
 
     def _reset(self) -> None:
         self._pieces: list[bytes] = []
         self._filled = 0
         self._sealed = 0
-        self._pack_size = 0
-        self._blocks: list[tuple[int, int, str | None, int | None, bytes | None]] = []
+        self._blocks: list[_Block] = []
         self._rows: list[tuple[bytes, int, int | None, int | None, bytes | None]] = []
 
     def has(self, digest: bytes) -> bool:
@@ -112,7 +142,7 @@ class Packer:
         self.added += len(data)
         if self._filled >= _BLOCK:
             self._seal()
-            if self._pack_size >= _PACK:
+            if self._pack and self._pack.size >= _PACK:
                 self.flush()
 
     def _seal(self) -> None:
@@ -120,28 +150,13 @@ class Packer:
             from concurrent.futures import ThreadPoolExecutor
 
             self._pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "opendot-compress")
-        self._in_flight.append((self._filled, self._pool.submit(_compress, self._pieces)))
+        pack = self._pack = self._pack or _Pack(self.database.packs)
+        pieces, size = self._pieces, self._filled
+        self._in_flight.append(self._pool.submit(lambda: pack.append(size, _compress(pieces))))
         self._pieces, self._filled = [], 0
         self._sealed += 1
-        while self._in_flight and (len(self._in_flight) > _IN_FLIGHT or self._in_flight[0][1].done()):
-            self._collect()
-
-    def _collect(self) -> None:
-        size, frame = self._in_flight.popleft()
-        self._write(size, frame.result())
-
-    def _write(self, size: int, frame: bytes) -> None:
-        if self._pack is None:
-            name = os.urandom(8).hex()
-            self.contents.packs.mkdir(0o700, exist_ok=True)
-            self._pack = (
-                name,
-                os.open(self.contents.packs / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600),
-            )
-        name, handle = self._pack
-        durable.write_all(handle, frame)
-        self._blocks.append((size, len(frame), name, self._pack_size, None))
-        self._pack_size += len(frame)
+        while self._in_flight and (len(self._in_flight) > _IN_FLIGHT or self._in_flight[0].done()):
+            self._blocks.append(self._in_flight.popleft().result())
 
     def flush(self) -> None:
         """Joins the caller's transaction, if there is one."""
@@ -149,20 +164,23 @@ class Packer:
             return
         last = _compress(self._pieces) if self._pieces else None
         while self._in_flight:
-            self._collect()
+            self._blocks.append(self._in_flight.popleft().result())
         if last is not None and self._pack is None and len(last) <= _INLINE:
             self._blocks.append((self._filled, len(last), None, None, last))
         elif last is not None:
-            self._write(self._filled, last)
-        name = self._close_pack()
+            self._pack = self._pack or _Pack(self.database.packs)
+            self._blocks.append(self._pack.append(self._filled, last))
+        if pack := self._pack:
+            pack.finish()
+            self._pack = None
         with self.database.transaction():
-            if name:
-                self.database.execute("INSERT INTO packs VALUES (?, ?)", (name, self._pack_size))
+            if pack:
+                self.database.execute("INSERT INTO packs VALUES (?, ?)", (pack.path.name, pack.size))
             ids = [
                 self.database.execute("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)", block).lastrowid
                 for block in self._blocks
             ]
-            self._rows.sort(key=lambda row: row[0])
+            self._rows.sort(key=itemgetter(0))
             self.database.insert(
                 "contents",
                 [
@@ -172,23 +190,10 @@ class Packer:
             )
         self._reset()
 
-    def _close_pack(self) -> str | None:
-        if self._pack is None:
-            return None
-        name, handle = self._pack
-        durable.sync_handle(handle)
-        durable.sync([str(self.contents.packs)])
-        self._pack = None
-        os.close(handle)
-        return name
-
     def close(self) -> None:
         """Drops whatever was not flushed."""
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
-        if self._pack is not None:
-            name, handle = self._pack
+        if pack := self._pack:
             self._pack = None
-            os.close(handle)
-            with suppress(OSError):
-                os.unlink(self.contents.packs / name)
+            pack.discard()

@@ -192,7 +192,7 @@ def _drop_empty_blocks(database: Database) -> int:
 
 def _stray_packs(database: Database) -> list[os.DirEntry[str]]:
     known = {name for (name,) in database.execute("SELECT name FROM packs")}
-    if not (database.folder / "packs").is_dir():
+    if not database.packs.is_dir():
         return []
-    with os.scandir(database.folder / "packs") as files:
+    with os.scandir(database.packs) as files:
         return [file for file in files if file.name not in known]

@@ -133,7 +133,7 @@ class Tracker:
         """Files whose stored copy has vanished must be read again before an action relies on it."""
         database = self.index.database
         for name, size in database.execute("SELECT name, size FROM packs").fetchall():
-            pack = database.folder / "packs" / name
+            pack = database.packs / name
             if not pack.exists() or os.path.getsize(pack) < size:
                 from opendot.history.checking import discard_damaged
 
