@@ -11,8 +11,9 @@ The order is what makes it safe:
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import msgspec
 
@@ -27,6 +28,7 @@ from opendot.history.states import ROOT, Kind, State, Why, ancestors, parent
 from opendot.history.steps import How, Step
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_BATCH, _THREADS = 200, 8
 
 
 class Journal(msgspec.Struct, frozen=True):
@@ -140,42 +142,52 @@ class Restore:
     def switch(self, steps: list[Step], ctimes: dict[str, int]) -> None:
         """Goes on past a path that fails, and notes it in `failed`. `ctimes` are from when each was stored."""
         self._ctimes = ctimes
-        for step in reversed(steps):
-            if step.before.kind is not Kind.ABSENT and step.how in (How.REPLACE, How.LINK):
-                folders = (step.before.kind is Kind.FOLDER) != (step.after.kind is Kind.FOLDER)
-                if folders or step.after.kind is Kind.ABSENT:
-                    with self._attempt(step):
-                        self._remove(step)
-        for step in steps:
-            if step.after.kind is not Kind.ABSENT and step.path not in self.failed:
-                with self._attempt(step):
-                    self._put(step)
+        going = [
+            step
+            for step in steps
+            if step.before.kind is not Kind.ABSENT and step.how in (How.REPLACE, How.LINK)
+            if step.after.kind is Kind.ABSENT or (step.before.kind is Kind.FOLDER) != (step.after.kind is Kind.FOLDER)
+        ]
+        self._at_once(self._remove, [step for step in going if step.before.kind is not Kind.FOLDER])
+        self._in_turn(self._remove, [step for step in reversed(going) if step.before.kind is Kind.FOLDER])
+        coming = [step for step in steps if step.after.kind is not Kind.ABSENT]
+        self._in_turn(self._put, [step for step in coming if not _is_a_rename(step)])
+        self._at_once(self._put, [step for step in coming if _is_a_rename(step)])
         touched = {parent(step.path) for step in steps if step.path != ROOT}
         durable.sync(
             [path for path in map(self._full, touched) if os.path.isdir(path) and not os.path.islink(path)]
         )
 
     def set_folder_modes(self, steps: list[Step]) -> None:
-        for step in reversed(steps):
-            if (
-                step.after.kind is Kind.FOLDER
-                and step.after.mode != DEFAULT_MODE
-                and step.path not in self.failed
-            ):
-                with self._attempt(step):
-                    if step.how is not How.MODE:
-                        _give(self._full(step.path), step.after)
-                        os.utime(self._full(step.path), ns=(step.after.mtime, step.after.mtime))
-                    os.chmod(self._full(step.path), step.after.mode)
+        folders = [step for step in steps if step.after.kind is Kind.FOLDER and step.after.mode != DEFAULT_MODE]
+        self._in_turn(self._finish_folder, folders[::-1])
 
-    @contextmanager
-    def _attempt(self, step: Step) -> Iterator[None]:
-        try:
-            yield
-        except Torn:
-            raise
-        except OSError as error:
-            self.failed[step.path] = error.strerror or str(error)
+    def _finish_folder(self, step: Step) -> None:
+        if step.how is not How.MODE:
+            _give(self._full(step.path), step.after)
+            os.utime(self._full(step.path), ns=(step.after.mtime, step.after.mtime))
+        os.chmod(self._full(step.path), step.after.mode)
+
+    def _in_turn(self, do: Callable[[Step], None], steps: list[Step]) -> None:
+        for step in steps:
+            if step.path not in self.failed:
+                try:
+                    do(step)
+                except Torn:
+                    raise
+                except OSError as error:
+                    self.failed[step.path] = error.strerror or str(error)
+
+    def _at_once(self, do: Callable[[Step], None], steps: list[Step]) -> None:
+        """For steps that do not depend on each other. Freeing a file's blocks mostly waits for the disk."""
+        if len(steps) <= _BATCH:
+            self._in_turn(do, steps)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        batches = [steps[start : start + _BATCH] for start in range(0, len(steps), _BATCH)]
+        with ThreadPoolExecutor(_THREADS, "opendot-restore") as pool:
+            list(pool.map(partial(self._in_turn, do), batches))
 
     def _confirm(self, step: Step, before: State) -> None:
         """The last look before bytes are destroyed: they must still be the ones that were stored."""
@@ -202,7 +214,7 @@ class Restore:
 
     def _put(self, step: Step) -> None:
         path = self._full(step.path)
-        if self.failed and not self.failed.keys().isdisjoint(ancestors(step.path)):
+        if self.failed and any(folder in self.failed for folder in ancestors(step.path)):
             raise OSError("the folder above it could not be restored")
         if step.after.kind is Kind.FOLDER:
             if step.how is not How.MODE:
@@ -230,6 +242,10 @@ class Restore:
             os.close(handle)
         if step.after.mode != step.before.mode:
             os.chmod(self._full(step.path), step.after.mode)
+
+
+def _is_a_rename(step: Step) -> bool:
+    return step.how in (How.REPLACE, How.LINK) and step.after.kind is not Kind.FOLDER
 
 
 def _give(file: int | str, state: State) -> None:
