@@ -146,7 +146,8 @@ class Restore:
             step
             for step in steps
             if step.before.kind is not Kind.ABSENT and step.how in (How.REPLACE, How.LINK)
-            if step.after.kind is Kind.ABSENT or (step.before.kind is Kind.FOLDER) != (step.after.kind is Kind.FOLDER)
+            if step.after.kind is Kind.ABSENT
+            or (step.before.kind is Kind.FOLDER) != (step.after.kind is Kind.FOLDER)
         ]
         self._at_once(self._remove, [step for step in going if step.before.kind is not Kind.FOLDER])
         self._in_turn(self._remove, [step for step in reversed(going) if step.before.kind is Kind.FOLDER])
@@ -159,7 +160,9 @@ class Restore:
         )
 
     def set_folder_modes(self, steps: list[Step]) -> None:
-        folders = [step for step in steps if step.after.kind is Kind.FOLDER and step.after.mode != DEFAULT_MODE]
+        folders = [
+            step for step in steps if step.after.kind is Kind.FOLDER and step.after.mode != DEFAULT_MODE
+        ]
         self._in_turn(self._finish_folder, folders[::-1])
 
     def _finish_folder(self, step: Step) -> None:
