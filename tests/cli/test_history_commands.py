@@ -227,3 +227,10 @@ def test_run_never_takes_words_out_of_a_command(opendot):
     assert opendot("run", "-y", "echo", "a", "b").stdout == "a b\n"
     for words in (["echo", "init", "--yes"], ["echo", "checkout", "--", "f"]):
         assert "put -- before it" in opendot("run", *words, status=2).stderr
+
+
+def test_undo_works_from_the_folder_that_the_action_deleted(project, opendot):
+    make(project, {"sub/a": "a"})
+    opendot("run", "true")
+    sh(project / "sub", f"{PROGRAM} run 'rm -r ../sub'; {PROGRAM} undo")
+    assert (project / "sub/a").read_text() == "a"

@@ -6,6 +6,7 @@ A command takes a whole group by annotating a parameter with it: `def explain(pl
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,10 @@ class Place(Group):
 
     @property
     def folder(self) -> Path:
-        return (self.directory or Path.cwd()).resolve()
+        try:
+            return (self.directory or Path.cwd()).resolve()
+        except FileNotFoundError:  # an action deleted it, which is just when undo is wanted
+            return Path(os.environ.get("PWD", "/"), self.directory or "").resolve()
 
     def settings(self, *groups: "Rules | Model", nearest: bool = False, lenient: bool = False) -> "Settings":
         """`nearest`: in a subfolder, use the workspace above. The caller shows `settings.notices`."""
