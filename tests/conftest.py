@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,13 @@ import pytest
 from tests.scripted import closed_port_url
 
 PROGRAM = Path(sys.executable).with_name("opendot")
+
+
+def pytest_configure():
+    # Started with `&` or nohup, we inherit these as ignored, and so would each program that a test signals.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
