@@ -1,10 +1,11 @@
 """Crossing between blocking code and the event loop."""
 
 import asyncio
+import atexit
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ __all__ = ["background", "in_thread", "iterate", "relayed", "wait_for", "wait_fo
 T = TypeVar("T")
 
 _LULL, _LONGEST_WAIT = 0.05, 2.0
+_LONGEST_STOP = 10.0
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 
@@ -37,8 +39,18 @@ def _on_background_loop(work: Coroutine[Any, Any, T]) -> Future[T]:
     with _lock:
         if _loop is None:
             _loop = asyncio.new_event_loop()
-            background(_loop.run_forever)
-    return asyncio.run_coroutine_threadsafe(work, _loop)
+            atexit.register(_stop_background_loop, _loop, background(_loop.run_forever))
+        return asyncio.run_coroutine_threadsafe(work, _loop)
+
+
+def _stop_background_loop(loop: asyncio.AbstractEventLoop, running: Future[None]) -> None:
+    """Python ends a daemon thread wherever it stands. LiteLLM goes on importing after a reply, and a thread
+    that ended in there would keep the import lock, which LiteLLM's finalizers then wait for forever."""
+    global _loop
+    with _lock:
+        _loop = None
+    loop.call_soon_threadsafe(loop.stop)
+    wait([running], _LONGEST_STOP)
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import asyncio, threading, time
+from opendot.agent.threads import wait_for
+
+started = threading.Event()
+
+async def leave_work_behind():
+    asyncio.get_running_loop().call_later(0.01, lambda: (started.set(), time.sleep(0.5), print("finished", flush=True)))
+
+wait_for(leave_work_behind())
+started.wait()
+"""
+
+
+def test_the_exit_does_not_cut_the_background_loop_off_in_the_middle_of_a_step():
+    assert subprocess.check_output([sys.executable, "-c", SCRIPT], text=True) == "finished\n"
