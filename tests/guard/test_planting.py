@@ -114,9 +114,9 @@ def test_pointing_git_at_something_else_is_planted(path, after):
 
 
 def test_files_that_git_is_already_set_up_to_run_are_watched(scene):
-    scene.git("config", "include.path", "../shared.ini")
+    scene.git("config", "include.path", "../outside.ini")
     (scene.root / ".git/hooks/pre-push").symlink_to("../../src/app.py")
-    assert set(reached(scene.root).paths) == {"shared.ini", "src/app.py"}
+    assert set(reached(scene.root).paths) == {"outside.ini", "src/app.py"}
     scene.git("config", "core.hooksPath", "tools/hooks")
     also = reached(scene.root)
     assert planted("tools/hooks/pre-commit", None, b"x", also)

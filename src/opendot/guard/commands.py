@@ -8,6 +8,7 @@ from opendot.guard import matching
 from opendot.guard.bash.walk import classify
 from opendot.guard.decision import PLAN, Concern, decide, denied, deny
 from opendot.guard.findings import NO_SNAPSHOT, Effect, Findings, Touch, brief
+from opendot.guard.lookout import kept_from_job
 from opendot.guard.places import Places
 from opendot.guard.request import Holds, Policy, RunCommand, Verdict
 from opendot.guard.rules import UNFENCED, Rule, rule
@@ -43,6 +44,8 @@ def judge_command(request: RunCommand, policy: Policy, places: Places) -> Verdic
     changed = (touch.path for touch in found.touches if touch.changes and touch.how != "git")
     targets = (Path(path) for path in dict.fromkeys(changed) if not places.is_scratch(path, fence))
     verdict = replace(verdict, leaves_fence=leaves, targets=tuple(targets))
+    if request.background and fence and fence.read_only and not (leaves or sealed):
+        verdict = replace(verdict, read_only=kept_from_job(places.root, found.touches))
     if any(part.unsaved for part in found.parts) and not sealed:
         verdict = _without_snapshot(verdict, request, found, policy, places)
     return verdict if verdict.verdict == "deny" else _doubted(verdict, found, policy, places)

@@ -13,6 +13,7 @@ class RunCommand:
     unfenced: bool = False
     by_model: bool = True
     tool: str = "shell"
+    background: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,3 +109,5 @@ class Verdict:
     """Paths that it visibly writes, moves or removes, an installer's dependency folder included."""
     no_snapshot: bool = False
     """It carries the OPENDOT_NO_SNAPSHOT=1 prefix."""
+    read_only: tuple[Path, ...] = ()
+    """The hooks, git data and rules that the fence has to keep from a background job."""

@@ -34,8 +34,10 @@ def read_bytes(path: Path) -> bytes | None:
 def read_text(path: Path) -> str | None:
     """As `read_bytes`, decoded as UTF-8, with every line ending turned into a line feed."""
     data = read_bytes(path)
-    if data is None:
-        return None
+    return None if data is None else decode(data, path)
+
+
+def decode(data: bytes, path: Path | str) -> str:
     # UTF-16 without a byte-order mark is valid UTF-8, in which no rule would ever be found.
     if b"\0" in data:
         raise OpendotError(f"{path} is not UTF-8 text; it may be UTF-16.", "Save it as UTF-8.")

@@ -7,6 +7,8 @@ error, because a rule that is quietly taken for prose protects nothing.
 import re
 from typing import NamedTuple
 
+from opendot.errors import OpendotError
+from opendot.settings.files import decode
 from opendot.settings.options import has_curled_dash
 from opendot.settings.problems import Problems, suggest
 
@@ -55,6 +57,14 @@ def parse(text: str, name: str, problems: Problems) -> Rulebook:
             _check_prose(line, where, problems)
             prose.append(original)
     return Rulebook("\n".join(prose).strip(), {kind: tuple(found) for kind, found in rules.items()})
+
+
+def read(content: bytes) -> dict[str, tuple[str, ...]] | None:
+    """The rules in a file's content, or None if it has a mistake."""
+    try:
+        return parse(decode(content, ""), "", Problems()).rules
+    except OpendotError:
+        return None
 
 
 def first_block(text: str) -> int | None:

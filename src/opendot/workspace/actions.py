@@ -47,7 +47,7 @@ class Actions:
         mask: Callable[[str], str],
     ) -> None:
         self._root, self._store, self._gate, self._mask = root, store, gate, mask
-        self.background = Background(busy, self.snapshot)
+        self.background = Background(root, busy, self.snapshot, lambda: gate().shell.out_of_reach())
 
     def name(self, path: Path) -> str:
         """A real path, as history names it."""

@@ -14,9 +14,10 @@ from opendot.history.lines import LARGEST_TEXT
 from opendot.history.recorder import Recorder
 from opendot.history.records import Record, label, some
 from opendot.history.selection import Selector
-from opendot.history.states import Kind, State
+from opendot.history.states import Change, Kind, State
 from opendot.history.store import Store
 from opendot.history.undoing import restore
+from opendot.settings import rules
 from opendot.workspace.background import UNSEEN
 from opendot.workspace.caller import Caller, waiter_for
 
@@ -57,7 +58,7 @@ class Holder:
             restore(recorder, selector, caught_up=True)
             self._held[record.id] = record, reasons
             if announce:
-                caller.on_notice(_notice(record.id, reasons))
+                caller.on_notice(_notice(record, reasons))
 
     def _verdict(self, caller: Caller) -> Verdict:
         # What is planted runs outside the fence, so a rule against leaving the fence covers it.
@@ -75,15 +76,18 @@ class Holder:
             try:
                 self._gate().settle(verdict, f"keep the change to {some(list(reasons))}", "planting", caller)
             except Refused:
-                caller.on_notice(_notice(id, reasons))
+                caller.on_notice(_notice(record, reasons))
                 continue
             with self._store.writing("redo", waiter_for(caller)) as recorder:
                 if (undo := recorder.ledger.undo_of(record.position)) and undo.held:
                     restore(recorder, Selector(id=id, redo=True, session=caller.session), caught_up=False)
 
 
-def _notice(id: int, reasons: dict[str, str]) -> str:
-    return f"Part of action {label(id)} was held back: {'; '.join(reasons.values())}. `opendot redo {id}` approves it."
+def _notice(record: Record, reasons: dict[str, str]) -> str:
+    assert record.id is not None
+    doubt = " It cannot be told from an edit of your own." if record.kind == "background" else ""
+    held = f"Part of action {label(record.id)} was held back: {'; '.join(reasons.values())}."
+    return f"{held}{doubt} `opendot redo {record.id}` approves it."
 
 
 def _find_planted(recorder: Recorder, record: Record, also: Reached) -> dict[str, str]:
@@ -95,9 +99,21 @@ def _find_planted(recorder: Recorder, record: Record, also: Reached) -> dict[str
         after = change.after
         if (after.data, after.mode, _inside(change.path)) not in moved:
             old, new = _content(change.before, contents), _content(after, contents)
-            if reason := planted(change.path, old, new, also):
+            # Whether the user made it or a job did, a stricter rule grants nothing.
+            harmless = record.kind == "background" and _only_denies_more(change, old, new)
+            if not harmless and (reason := planted(change.path, old, new, also)):
                 reasons[change.path] = reason
     return reasons
+
+
+def _only_denies_more(change: Change, old: bytes | None, new: bytes | None) -> bool:
+    kinds = {change.before.kind, change.after.kind}
+    if change.path != "OPENDOT.md" or not kinds <= {Kind.FILE, Kind.ABSENT}:
+        return False
+    before, after = (rules.read(content or b"") for content in (old, new))
+    if not before or not after or max(change.before.size, change.after.size) > LARGEST_TEXT:
+        return False
+    return set(before.pop("deny")) <= set(after.pop("deny")) and before == after
 
 
 def _sources(record: Record, held: Collection[str]) -> list[str]:

@@ -33,6 +33,8 @@ class Fence:
         self._probe = Probe(scratch.parent, scratch)
         self._tmp = None if TMP.is_relative_to(root) else PrivateTmp(root, scratch)
         self._keepers: list[Keeper] = []
+        self._lingering: dict[Keeper, Sequence[Path]] = {}
+        """The keepers whose processes may have run since the last command, and what those cannot write."""
         self._network: int | None = None
         self.passed_over: dict[str, str] = {}
         """Why each stronger back end is not the one in force."""
@@ -72,18 +74,31 @@ class Fence:
                 from_tmp = self._tmp.refresh(command) if self._tmp and self.holds.private else ()
                 name = self.holds.name
                 launch = self._render(name, read_only, from_tmp)
-            for keeper in self._keepers:
-                if keeper.launch == launch and keeper.intact():
-                    return keeper
-            self._retire()
-            self._start(name, launch)
+            keeper = next((each for each in self._keepers if each.launch == launch and each.intact()), None)
+            if keeper is None:
+                self._retire()
+                self._start(name, launch)
+                keeper = self._keepers[-1]
         except Unavailable as why:
             raise OpendotError(
                 f"The command did not run, because {f'the {name} fence' if name else 'its keeper'} "
                 f"did not start: {why}.",
                 "Try again, or run `opendot doctor`.",
             ) from why
-        return self._keepers[-1]
+        self._lingering[keeper] = read_only if launch.own_namespaces else ()
+        return keeper
+
+    def take_stock(self) -> None:
+        """Call it when a command has started as a job, or has ended. A snapshot has to follow."""
+        self._lingering = {keeper: paths for keeper, paths in self._lingering.items() if keeper.busy()}
+
+    def out_of_reach(self) -> set[Path]:
+        """The paths that no process has been able to write since stock was taken."""
+        kept = [
+            set(keeper.read_only(paths) if keeper in self._keepers else paths)
+            for keeper, paths in self._lingering.items()
+        ]
+        return set.intersection(*kept) if kept else set()
 
     def locate(self, path: Path) -> Path:
         return self._tmp.locate(path) if self._tmp and self.holds and self.holds.private else path
@@ -93,7 +108,7 @@ class Fence:
 
     def stop_all(self) -> None:
         while self._keepers:
-            self._keepers.pop().close()
+            self._close(self._keepers[-1])
         if self._network is not None:
             os.close(self._network)
             self._network = None
@@ -103,11 +118,16 @@ class Fence:
         for keeper in list(self._keepers):
             busy = keeper.busy()
             if busy is None or (not busy and keeper.launch != Launch()):
-                self._keepers.remove(keeper)
-                keeper.close()
+                self._close(keeper)
         if not any(keeper.launch.own_namespaces for keeper in self._keepers) and self._network is not None:
             os.close(self._network)
             self._network = None
+
+    def _close(self, keeper: Keeper) -> None:
+        if paths := self._lingering.get(keeper):
+            self._lingering[keeper] = keeper.read_only(paths)
+        self._keepers.remove(keeper)
+        keeper.close()
 
     def _secrets(self) -> tuple[Path, ...]:
         return _outermost([path for path in self._hidden if os.path.exists(path)], self._root)

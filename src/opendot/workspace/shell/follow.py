@@ -14,6 +14,7 @@ Ending = Literal["exited", "timed out", "cancelled"]
 
 _PIECE = 1 << 16
 _TICK = 0.05
+_LONGEST_WAIT = 86_400
 
 
 def follow(
@@ -36,7 +37,9 @@ def follow(
             selector.register(pipe, selectors.EVENT_READ)
         while ending == "exited":
             try:
-                ready = [key.fileobj for key, _ in selector.select(min(_TICK, deadline - time.monotonic()))]
+                # An event cannot be selected on, so it is looked at in turns. A quiet job wakes nobody.
+                patience = min(_TICK if cancel else _LONGEST_WAIT, deadline - time.monotonic())
+                ready = [key.fileobj for key, _ in selector.select(patience)]
                 if process in ready:
                     break
                 if pipe is not None and ready and not _pass_on(pipe, take):

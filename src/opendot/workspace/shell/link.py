@@ -121,6 +121,11 @@ class Keeper:
         """Whether it lives, and its fence is as it was put up."""
         return self._ask("intact") == "1"
 
+    def read_only(self, paths: Sequence[Path]) -> list[Path]:
+        """Those that are still mounted read-only for it. Replacing a file on the host ends that for good."""
+        answer = self._ask("read-only", *map(os.fsencode, paths)) or ""
+        return [path for path, mark in zip(paths, answer, strict=False) if mark == "1"]
+
     def signal(self, leader: int, number: int) -> int:
         return int(self._ask("signal", leader, int(number)) or 0)
 

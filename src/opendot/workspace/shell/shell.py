@@ -124,6 +124,7 @@ class Shell:
         if terminal:
             process = self._start(command, fenced, cwd, read_only, None)
             status, ending = follow(process, None, lambda _: None, timeout, cancel)
+            self._take_stock()
             return Outcome(status, "", ending == "timed out", ending == "cancelled")
 
         decoder, capped, live = self._decoder(), self._capped(), _thinned(on_output)
@@ -140,6 +141,7 @@ class Shell:
         finally:
             release(pipe)
             output = capped.finish()
+        self._take_stock()
         leavable = fenced and self.holds is not None and not self.holds.sealed
         hit = leavable and status != 0 and bool(re.search(_FENCE_SIGNS, output))
         return Outcome(status, output, ending == "timed out", ending == "cancelled", hit)
@@ -153,12 +155,18 @@ class Shell:
                 len(self._jobs) + 1, command, process, pipe, self._decoder(), lambda: Capped(limit, scratch)
             )
             self._jobs[job.id] = job
+            self._take_stock()
             return job
 
     def busy(self) -> bool:
         """Whether any command, job, or process that one of them left behind is alive."""
         with self._lock:
             return self._fence is not None and self._fence.busy()
+
+    def out_of_reach(self) -> set[Path]:
+        """The paths that were read-only for every process that has outlived the last command."""
+        with self._lock:
+            return self._fence.out_of_reach() if self._fence else set()
 
     def stop_all(self) -> None:
         """Ends them all, and returns when they are gone."""
@@ -184,6 +192,11 @@ class Shell:
                 fence.choose()
                 self._fence = fence
             return self._fence
+
+    def _take_stock(self) -> None:
+        with self._lock:
+            if self._fence:
+                self._fence.take_stock()
 
     def _decoder(self) -> Decoder:
         given = {"API_KEY": self._settings.api_key or ""}

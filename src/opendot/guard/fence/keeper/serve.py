@@ -99,6 +99,8 @@ class Keeper:
             wire.reply(line, int(self._report()))
         elif kind == "intact":
             wire.reply(line, int(self._mounts == _own_mounts()))
+        elif kind == "read-only":
+            wire.reply(line, "".join(str(int(_is_read_only(path))) for path in arguments))
         elif kind == "signal":
             self._report()
             wire.reply(line, self._signal(*arguments))
@@ -161,6 +163,13 @@ def _own_mounts() -> bytes:
         return b""
     with open("/proc/self/mountinfo", "rb") as file:
         return file.read()
+
+
+def _is_read_only(path: bytes) -> bool:
+    try:
+        return os.path.realpath(path) == path and bool(os.statvfs(path).f_flag & os.ST_RDONLY)
+    except OSError:
+        return False
 
 
 def _execute(argv: list[bytes], environ: dict[bytes, bytes]) -> None:
