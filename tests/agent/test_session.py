@@ -1,5 +1,6 @@
 import json
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,34 @@ async def test_a_session_is_private_titled_and_resumed_by_id_start_name_or_as_th
         assert make(session=reference).session.context() == agent.session.context()
     with pytest.raises(OpendotError, match="no session"):
         agent.resume("../nothing")
+
+
+async def test_a_session_saved_in_format_1_opens_whole_and_continues(either, make, project):
+    """The file was written by version 0.1.0, in the workspace /tmp/holiday. Never regenerate it."""
+    released = Path(__file__).with_name("format1.jsonl").read_bytes().replace(b"/tmp/holiday", bytes(project))
+    agent = make()
+    path = file_of(agent).with_stem("1e4d3ab6")
+    path.parent.mkdir(parents=True)
+    path.write_bytes(released)
+    assert [(info.id, info.name, info.turns) for info in agent.sessions()] == [("1e4d3ab6", "holiday", 4)]
+
+    agent.resume("holiday")
+    assert len(agent.session._lines) == released.count(b"\n")
+    assert [(turn.turn, turn.actions) for turn in agent.turns()] == [(1, (1,)), (2, ()), (4, ())]
+    assert agent.todos == (Todo("Caption the photo"),)
+    assert (agent.usage.input_tokens, agent.usage.output_tokens) == (12825, 1211)
+    for part in ("Café at noon", "> write plan.txt", "compacted here", "Be brief"):
+        assert part in agent.export()
+
+    (project / "notes.txt").write_text("Café at noon\n")
+    assert (await agent.run('call write {"path": "notes.txt", "content": "read before"}')).turn == 5
+    assert (project / "notes.txt").read_text() == "read before"
+    sent = either.requests[0]
+    assert "The story so far." in sent.messages[0].text and "caf\ufffd.png" in sent.text
+    assert "Plan the day" not in sent.text and "mountains" not in sent.text
+    assert [message.call_id for message in sent.messages if message.role == "tool"] == ["call_5"]
+    assert sum(message.images for message in sent.messages) == 2
+    assert path.read_bytes().startswith(released)
 
 
 async def test_a_session_cut_at_any_point_resumes_with_every_call_paired(either, make):
