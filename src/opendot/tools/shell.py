@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from opendot.errors import OpendotError, UsageError
 from opendot.history.records import count
 from opendot.tools.files import seen
+from opendot.tools.threads import POLL_SECONDS
 from opendot.tools.tool import Context, Result, tool
 from opendot.tools.wording import shown_path
 
@@ -88,8 +89,9 @@ def _job_report(context: Context, job: "Job", wait: float) -> str:
     while True:
         status = job.status  # before the output, so that none is missed when the job ends in between
         output = job.read()
-        if output or status is not None or time.monotonic() > deadline or context.caller.cancel.wait(0.05):
+        if output or status is not None or time.monotonic() > deadline or context.caller.cancel.is_set():
             break
+        job.wait(POLL_SECONDS)
     state = "is running" if status is None else f"ended with exit status {status}"
     return f"{output.rstrip() or '[No new output]'}\n[Job {job.id} {state}.]"
 

@@ -39,5 +39,10 @@ def finish(future: Future[Any], cancel: threading.Event | None, message: str = "
         wait([future], POLL_SECONDS)
 
 
+def stop_if(cancel: threading.Event, work: str) -> None:
+    if cancel.is_set():
+        raise Cancelled(f"The {work} was interrupted.")
+
+
 def interrupted(tool: str) -> str:
     return f"{tool} was interrupted. It may have taken effect."

@@ -6,14 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opendot.errors import OpendotError
-from opendot.tools.files import edit
-from opendot.tools.files.match import plan
+from opendot.tools.files import changing
+from opendot.tools.files.match import applied, plan
 
 
 def edited(text, old, new, every=False):
-    for splice in reversed(plan(text, old, new, every)):
-        text = text[: splice.start] + splice.text + text[splice.end :]
-    return text
+    return applied(text, plan(text, old, new, every))
 
 
 @pytest.mark.parametrize(
@@ -161,9 +159,37 @@ def test_a_link_cannot_lead_an_edit_out_of_the_workspace(model, project):
 
 
 def test_what_cannot_be_edited_is_refused_and_is_no_action(model, project, files, monkeypatch):
-    monkeypatch.setattr(edit, "SIZE_LIMIT", 100)
+    monkeypatch.setattr(changing, "SIZE_LIMIT", 100)
     files({"binary": b"\x89\0\1\2old\0", "big": "old" + " " * 100})
     os.mkfifo(project / "pipe")
     for name in ("binary", "big", "pipe", "missing", "."):
         model.fails("edit", path=name, old="old", new="new")
+    assert "is over" in model.fails("write", path="big", content="more", append=True)
     assert not any(record.changes for record in model.workspace.log())
+
+
+def test_a_nul_does_not_make_a_utf8_file_a_legacy_one(model, project):
+    rest = "const mark = '\0'; // déjà\n".encode() + b"// filler\n" * 30
+    (project / "a.js").write_bytes(rest + b"old\n")
+    assert "déjà" in model.ok("read", path="a.js")
+    model.ok("edit", path="a.js", old="old", new="né")
+    assert (project / "a.js").read_bytes() == rest + "né\n".encode()
+
+
+def test_utf16_that_is_cut_short_is_named_and_left(model, project):
+    (project / "a").write_bytes(data := "old text".encode("utf-16")[:-1])
+    assert "damaged at byte 16" in model.fails("edit", path="a", old="old", new="new")
+    assert (project / "a").read_bytes() == data
+
+
+def test_a_pdf_made_of_plain_letters_is_still_no_text_file(model, project):
+    (project / "a.pdf").write_bytes(data := b"%PDF-1.4\nBT (old) Tj ET\nstartxref\n9\n%%EOF")
+    assert "not a text file" in model.fails("edit", path="a.pdf", old="old", new="newer")
+    assert "not a text file" in model.fails("write", path="a.pdf", content="The new wording")
+    assert "not a text file" in model.fails("write", path="a.pdf", content="More", append=True)
+    assert (project / "a.pdf").read_bytes() == data
+
+
+def test_errors_count_lines_as_read_does(model, files):
+    files({"log": "10%\r50%\r100%\nx = 1\nend\nx = 1\n"})
+    assert "2\tx = 1\n3\tend" in model.fails("edit", path="log", old="x = 1", new="x = 2")

@@ -87,3 +87,24 @@ def test_a_registered_reader_takes_over_its_extension(model, files):
     files({"a.FOO": "x"})
     model.registry.add_reader("foo", lambda context, path, offset, limit: f"{path.name} {offset} {limit}")
     assert model.ok("read", path="a.FOO", offset=2) == "a.FOO 2 None"
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_any_offset_lands_on_its_line(model, files, codec, ending):
+    lines = [""] * 40 + ["é" * (number % 7) + str(number) for number in range(460)]
+    files({"f": ending.join(lines).encode(codec)})
+    for offset in (2, 40, 41, 42, 333, 500):
+        assert model.ok("read", path="f", offset=offset).split("\n")[0] == f"{offset}\t{lines[offset - 1]}"
+    for offset in (501, 502, 9999):
+        assert "past the end, which is at 500" in model.fails("read", path="f", offset=offset)
+
+
+def test_a_folder_is_paged_past_denied_names(model_with, files):
+    files(dict.fromkeys(["a", "b.env", "c", "d"], ""))
+    model = model_with(deny=("*.env",))
+    assert model.ok("read", path=".", limit=2).endswith(
+        "c (0 bytes)\n[More follows. Continue with offset=4.]"
+    )
+    assert model.ok("read", path=".", offset=4) == "d (0 bytes)"
+    assert "past the end" in model.fails("read", path=".", offset=5)

@@ -95,3 +95,17 @@ def test_text_does_not_replace_a_document_that_read_only_describes(model, projec
 def test_a_folders_name_does_not_become_a_file(model, project):
     assert "folder" in model.fails("write", path="new/", content="")
     assert not list(project.iterdir())
+
+
+def test_replacing_a_file_keeps_bare_carriage_returns(model, project):
+    (project / "a").write_bytes(b"one\rtwo\r")
+    model.ok("write", path="a", content="three\nfour\n")
+    assert (project / "a").read_bytes() == b"three\rfour\r"
+
+
+def test_the_model_hears_what_read_could_not_show_it(model, project):
+    (project / "a").write_text("line\n" * 2999 + "last")
+    assert "continues its last line" in model.ok("write", path="a", content="more\n", append=True)
+    assert "continues" not in model.ok("write", path="a", content="more\n", append=True)
+    model.ok("read", path="a", limit=5)
+    assert "It had 3,001 lines" in model.ok("write", path="a", content="line\n" * 5)

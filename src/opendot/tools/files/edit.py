@@ -5,11 +5,11 @@ from typing import Annotated
 from opendot.errors import OpendotError
 from opendot.history.records import count
 from opendot.tools.files import seen
+from opendot.tools.files.changing import change, not_text
 from opendot.tools.files.match import Splice, line_number, plan
+from opendot.tools.files.notebook import is_notebook, plan_in_cells
 from opendot.tools.files.text import Encoding, encoding_of
 from opendot.tools.tool import Context, tool
-
-SIZE_LIMIT = 64 * 2**20
 
 
 @tool(effect="change", through_workspace=True, core=True)
@@ -17,29 +17,27 @@ def edit(
     context: Context, path: str, old: str, new: str, all: Annotated[bool, "Replace every match"] = False
 ) -> str:
     """Replace text that occurs once in a text file. Leave read's line numbers out."""
-    real = context.workspace.resolve(path)
-    report, edited, knows_the_rest = "", b"", False
+    real, mask = context.workspace.resolve(path), context.workspace.mask
+    report, knows_the_rest = "", False
 
     def apply(data: bytes | None) -> bytes:
-        nonlocal report, edited, knows_the_rest
+        nonlocal report, knows_the_rest
         if data is None:
             raise OpendotError(f"{path} does not exist.", "Create it with write.")
         encoding = encoding_of(data)
         if encoding is None:
-            raise OpendotError(f"{path} is not a text file.", "For an Office file, look with find_tools.")
+            raise not_text(path)
         text = encoding.decode(data)
-        splices = plan(text, old, new, all, context.workspace.mask)
-        edited = _spliced(data, text, splices, encoding)
-        knows_the_rest = seen.is_current(context, real, data)
-        line = line_number(text, splices[0].start)
-        where = f"at line {line}" if len(splices) == 1 else f"in {count(len(splices), 'place')}"
-        report = f"Edited {path} {where}."
-        return edited
+        if is_notebook(real, data) and (splices := plan_in_cells(text, old, new, all, mask)):
+            where = f"in {count(len(splices), 'cell')}"
+        elif len(splices := plan(text, old, new, all, mask)) > 1:
+            where = f"in {count(len(splices), 'place')}"
+        else:
+            where = f"at line {line_number(text, splices[0].start)}"
+        report, knows_the_rest = f"Edited {path} {where}.", seen.is_current(context, real, data)
+        return _spliced(data, text, splices, encoding)
 
-    if real.is_file() and real.stat().st_size > SIZE_LIMIT:
-        context.workspace.readable(path, caller=context.caller)
-        raise OpendotError(f"{path} is over {SIZE_LIMIT >> 20} MiB.", "Change it with a shell command.")
-    context.workspace.write(path, apply, f"edit {path}", caller=context.caller)
+    edited = change(context, path, f"edit {path}", apply)
     if knows_the_rest:
         seen.note(context, real, edited)
     return report

@@ -84,6 +84,12 @@ def plan(text: str, old: str, new: str, every: bool, mask: Callable[[str], str] 
     raise OpendotError(f"old was not found. Nothing was changed.{_nearest(mask(text), old)}")
 
 
+def applied(text: str, splices: list[Splice]) -> str:
+    for splice in reversed(splices):
+        text = text[: splice.start] + splice.text + text[splice.end :]
+    return text
+
+
 def _loose_line(line: str) -> str:
     """Any run of spaces and tabs stands for any other, and trailing ones are optional."""
     words = r"[ \t]++".join(map(re.escape, _GAP.split(line.strip(" \t"))[::2]))
@@ -145,8 +151,13 @@ def line_number(text: str, position: int) -> int:
     return 1 + (text.count("\n", 0, position) if "\n" in text else text.count("\r", 0, position))
 
 
+def _lines(text: str) -> list[str]:
+    """As `read` and `line_number` count them."""
+    return text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
+
+
 def _ambiguous(text: str, matches: list[re.Match[str]], mask: Callable[[str], str]) -> OpendotError:
-    lines = NEWLINE.split(mask(text))
+    lines = _lines(mask(text))
     places = sorted({line_number(text, match.start()) - 1 for match in matches[:_SHOWN_MATCHES]})
     shown = "\n--\n".join(_excerpt(lines, place - 1, 3) for place in places)
     times = f"more than {_SHOWN_MATCHES}" if len(matches) > _SHOWN_MATCHES else len(matches)
@@ -157,7 +168,7 @@ def _ambiguous(text: str, matches: list[re.Match[str]], mask: Callable[[str], st
 
 def _nearest(text: str, old: str) -> str:
     """The file's lines that are most like `old`."""
-    lines = NEWLINE.split(text)
+    lines = _lines(text)
     wanted = {line.strip(): index for index, line in enumerate(old.split("\n")) if line.strip()}
     stripped = [line.strip()[:_SHOWN_WIDTH] for line in lines]
     starts: Counter[int] = Counter()

@@ -2,21 +2,24 @@
 
 import io
 import os
-import threading
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
-from opendot.errors import Cancelled, OpendotError, UsageError
+from opendot.errors import OpendotError, UsageError
 from opendot.history.records import count
 from opendot.tools.files import seen
 from opendot.tools.files.text import SAMPLE_SIZE, encoding_of, open_regular
+from opendot.tools.threads import stop_if
 from opendot.tools.tool import Context, Result, tool
 from opendot.tools.wording import shown_path
 
 _DEFAULT_LINES = 2000
 _ROOM_FOR_NOTES = 200
+_BLOCK = 2**18
+_MOST_NAMES_COMPARED = 2000
+_Lines = Iterator[tuple[int, str]]
+"""Each with the offset that starts a page at it."""
 
 
 @tool(effect="read", through_workspace=True, core=True)
@@ -33,7 +36,7 @@ def read(
     if not real.exists():
         raise OpendotError(f"{path} does not exist.", _similar(context, real))
     if real.is_dir():
-        return _page(context, _entries(context, real), offset, limit, numbered=False) or "[Empty folder]"
+        return _page(context, _entries(context, real, offset or 1), limit) or "[Empty folder]"
     with open_regular(real) as file:
         # Taken first: if the file changes while it is read, what the model saw counts as old.
         version = seen.version(real)
@@ -54,32 +57,44 @@ def _read_text(context: Context, file: BinaryIO, name: str, offset: int | None, 
     file.seek(len(encoding.bom))
     newline = "\r" if b"\r" in sample and b"\n" not in sample else "\n"
     with io.TextIOWrapper(file, encoding.codec, "backslashreplace", newline=newline) as stream:
-        lines = _lines(stream, newline, context.workspace.settings.max_tool_output, context.caller.cancel)
-        page = _page(context, lines, offset, limit, numbered=True) or "[Empty file]"
+        page = _page(context, _lines(context, stream, newline, offset or 1), limit) or "[Empty file]"
     return page if encoding.codec == "utf-8" else f"{page}\n[Read as {encoding.codec}; edits keep that.]"
 
 
-def _lines(stream: io.TextIOWrapper, newline: str, longest: int, cancel: threading.Event) -> Iterator[str]:
-    """Each line, cut to `longest` characters without the rest ever being held."""
-    while line := stream.readline(longest):
-        if cancel.is_set():
-            raise Cancelled("The read was interrupted.")
-        yield line
-        while len(line) == longest and not line.endswith(newline) and not cancel.is_set():
-            line = stream.readline(longest)
+def _lines(context: Context, stream: io.TextIOWrapper, newline: str, first: int) -> _Lines:
+    """From the line `first` on, each cut to the output limit without the rest ever being held."""
+    number = skipped = _skip(context, stream, newline, first - 1)
+    while line := stream.readline(context.workspace.settings.max_tool_output):
+        number += 1
+        yield number, f"{number}\t{line}".removesuffix("\n").removesuffix("\r")
+        if not line.endswith(newline):
+            _skip(context, stream, newline, 1)
+    if number == skipped > 0:
+        raise _past_the_end(first, number)
 
 
-def _page(
-    context: Context, lines: Iterator[str], offset: int | None, limit: int | None, numbered: bool
-) -> str:
+def _skip(context: Context, stream: io.TextIOWrapper, newline: str, lines: int) -> int:
+    """Move past that many lines, and return how many there were."""
+    skipped, block = 0, newline
+    while skipped < lines:
+        stop_if(context.caller.cancel, "read")
+        # A line has at least one character, so this never goes too far.
+        last, block = block, stream.read(min(lines - skipped - 1, _BLOCK)) + stream.readline(_BLOCK)
+        if not block:
+            return skipped + (not last.endswith(newline))
+        skipped += block.count(newline)
+    return skipped
+
+
+def _past_the_end(offset: int, last: int) -> UsageError:
+    return UsageError(f"offset {offset} is past the end, which is at {last}.")
+
+
+def _page(context: Context, lines: _Lines, limit: int | None) -> str:
     """As many whole lines as fit the output limit, and how to go on. Empty if there are no lines at all."""
-    first = offset or 1
     room = max(context.workspace.settings.max_tool_output - _ROOM_FOR_NOTES, 1)
-    skipped = sum(1 for _ in islice(lines, first - 1))
     shown: list[str] = []
-    for number, line in enumerate(lines, first):
-        line = line.removesuffix("\n").removesuffix("\r")
-        line = f"{number}\t{line}" if numbered else line
+    for number, line in lines:
         if shown and (len(line) >= room or len(shown) == (limit or _DEFAULT_LINES)):
             shown.append(f"[More follows. Continue with offset={number}.]")
             break
@@ -88,25 +103,25 @@ def _page(
             line = f"{context.workspace.mask(line)[:room]}… [The line is cut. See the rest with shell.]"
         shown.append(line)
         room -= len(line) + 1
-    if skipped and not shown:
-        raise UsageError(f"offset {first} is past the end, which is at {skipped}.")
     return "\n".join(shown)
 
 
-def _entries(context: Context, folder: Path) -> Iterator[str]:
+def _entries(context: Context, folder: Path, first: int) -> _Lines:
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: (not entry.is_dir(follow_symlinks=False), entry.name))
-    for entry in entries:
+    if first > len(entries) > 0:
+        raise _past_the_end(first, len(entries))
+    for number, entry in enumerate(entries[first - 1 :], first):
         if not context.workspace.may_read(Path(entry.path), caller=context.caller):
             continue
         name = shown_path(entry.name)
         try:
             if entry.is_symlink():
-                yield f"{name} -> {shown_path(os.readlink(entry))}"
+                yield number, f"{name} -> {shown_path(os.readlink(entry))}"
             elif entry.is_dir():
-                yield f"{name}/"
+                yield number, f"{name}/"
             else:
-                yield f"{name} ({count(entry.stat().st_size, 'byte')})"
+                yield number, f"{name} ({count(entry.stat().st_size, 'byte')})"
         except FileNotFoundError:
             continue
 
@@ -115,8 +130,9 @@ def _similar(context: Context, missing: Path) -> str:
     from difflib import get_close_matches
 
     try:
-        names = get_close_matches(missing.name, os.listdir(missing.parent), cutoff=0.75)
+        names = os.listdir(missing.parent)
     except OSError:
         return ""
+    names = get_close_matches(missing.name, names, cutoff=0.75) if len(names) <= _MOST_NAMES_COMPARED else []
     names = [n for n in names if context.workspace.may_read(missing.parent / n, caller=context.caller)]
     return f"Its folder has: {', '.join(names)}." if names else ""

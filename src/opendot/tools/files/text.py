@@ -38,7 +38,13 @@ class Encoding:
 
     def decode(self, data: bytes) -> str:
         """The text of a whole file, without its byte-order mark."""
-        return data[len(self.bom) :].decode(self.codec, self.errors)
+        try:
+            return data[len(self.bom) :].decode(self.codec, self.errors)
+        except UnicodeDecodeError as error:
+            raise OpendotError(
+                f"The file's {self.codec} is damaged at byte {len(self.bom) + error.start:,}. Nothing was changed.",
+                "Convert it to UTF-8 first (iconv -c).",
+            ) from None
 
     def readable(self, data: bytes) -> str:
         """As `decode`, for text that is only looked at: a damaged character becomes U+FFFD."""
@@ -61,16 +67,21 @@ def marked_encoding(data: bytes) -> Encoding | None:
 
 
 def encoding_of(data: bytes) -> Encoding | None:
-    """The encoding of a file that starts with `data`, or None if it is not text."""
+    """The encoding of a file that starts with `data`, or None if it is not text.
+
+    chardet is asked only about what is not UTF-8, since it takes a coloured log for binary, and UTF-8 with one
+    stray byte for a code page.
+    """
     if marked := marked_encoding(data):
         return marked
+    if data.startswith(b"%PDF-"):  # it may be all letters, but it lists the offset of each part
+        return None
     high = len(data.translate(None, _ASCII))
-    if b"\0" not in data:
-        # A stray byte, or a character cut at the end of a sample, does not make a UTF-8 file something else.
-        invalid = len(data) - len(data.decode(errors="ignore").encode())
-        if invalid * 3 <= high:
+    if data.count(0) * 100 <= len(data):  # UTF-16 has more
+        if not high or (len(data) - len(data.decode(errors="ignore").encode())) * 3 <= high:
             return Encoding()
-        data = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+        if 0 not in data:
+            data = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
 
     import chardet
 

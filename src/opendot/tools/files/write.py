@@ -4,6 +4,7 @@ from opendot.errors import OpendotError
 from opendot.guard.secrets import MASK
 from opendot.history.records import count
 from opendot.tools.files import seen
+from opendot.tools.files.changing import change, not_text
 from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near
 from opendot.tools.tool import Context, tool
 
@@ -15,66 +16,63 @@ def write(context: Context, path: str, content: str, append: bool = False) -> st
         raise OpendotError(f"{path} names a folder.", "Give a file's path, or make the folder with shell.")
     real = context.workspace.resolve(path)
     lines = count(len(content.splitlines()), "line")
-    report, written, knows_it_all = f"Created {path} ({lines}).", b"", True
+    report, knows_it_all = f"Created {path} ({lines}).", True
 
     def apply(data: bytes | None) -> bytes:
-        nonlocal report, written, knows_it_all
+        nonlocal report, knows_it_all
         if not data:
-            written = Encoding().encode(content)
-        elif append:
-            written = data + _appended(data, content, path)
-            report, knows_it_all = f"Appended {lines} to {path}.", seen.is_current(context, real, data)
-        elif real in context.seen and not seen.is_current(context, real, data):
-            raise OpendotError(
-                f"{path} has changed since you last read it, so it was not replaced.",
-                "Read it again, and keep those changes.",
-            )
-        else:
-            if context.registry.reader_for(real) and encoding_of(data) is None:
-                raise OpendotError(
-                    f"{path} is not a text file, although read describes it, so text was not put in its place.",
-                    "For an Office file or a database, look with find_tools.",
-                )
-            written = _replacement(context, data, content)
-            report = f"Replaced {path} ({lines})."
-            if real not in context.seen:
-                report += (
-                    f" It held {count(len(data), 'byte')} that you had not read."
-                    " If you did not mean to replace them, tell the user, who can undo this."
-                )
-        return written
+            return Encoding().encode(content)
+        knows_it_all = not append or seen.is_current(context, real, data)
+        encoding = encoding_of(data)
+        if encoding is None and (append or context.registry.reader_for(real)):
+            raise not_text(path)
+        encoding, text = (encoding, encoding.decode(data)) if encoding else (Encoding(), "")
+        if append:
+            report = f"Appended {lines} to {path}."
+            if text and not NEWLINE.search(text[-1] + content[:1]):
+                report += " The file did not end with a newline, so the text continues its last line."
+            return data + encoding.encode(_with_endings(content, newline_near(text, len(text))))
 
-    context.workspace.write(
-        path, apply, f"{'append to' if append else 'write'} {path}", caller=context.caller
-    )
+        _check_known(context, path, data, text, content)
+        report = f"Replaced {path} ({lines})."
+        if real not in context.seen:
+            report += (
+                f" It held {count(len(data), 'byte')} that you had not read."
+                " If you did not mean to replace them, tell the user, who can undo this."
+            )
+        else:  # it may have read only a page of them
+            report += f" It had {count(len(text.splitlines()), 'line')}."
+        return encoding.bom + encoding.encode(
+            _with_endings(content.removeprefix("\ufeff"), _usual_ending(text))
+        )
+
+    written = change(context, path, f"{'append to' if append else 'write'} {path}", apply)
     if knows_it_all:
         seen.note(context, real, written)
     return report
 
 
-def _appended(data: bytes, content: str, path: str) -> bytes:
-    encoding = encoding_of(data)
-    if encoding is None:
-        raise OpendotError(f"{path} is not a text file, so nothing was appended.")
-    text = encoding.decode(data)
-    return encoding.encode(_with_endings(content, newline_near(text, len(text))))
-
-
-def _replacement(context: Context, data: bytes, content: str) -> bytes:
-    """`content` in the old file's encoding and line endings, which the model does not see."""
-    encoding = encoding_of(data)
-    if encoding is None:
-        return Encoding().encode(content)
-    text = encoding.decode(data)
+def _check_known(context: Context, path: str, data: bytes, text: str, content: str) -> None:
+    """Refuse to replace a file that holds what the model was not shown when it read it."""
+    real = context.workspace.resolve(path)
+    if real in context.seen and not seen.is_current(context, real, data):
+        raise OpendotError(
+            f"{path} has changed since you last read it, so it was not replaced.",
+            "Read it again, and keep those changes.",
+        )
     if content.count(MASK) > text.count(MASK) and context.workspace.mask(text) != text:
         raise OpendotError(
             "The file holds a secret that you saw masked, and this would put the mask in its place.",
             "Nothing was changed. Use edit on the other lines.",
         )
-    ending = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
-    return encoding.bom + encoding.encode(_with_endings(content.removeprefix("\ufeff"), ending))
+
+
+def _usual_ending(text: str) -> str:
+    if "\n" not in text:
+        return newline_near(text, 0)
+    return "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
 
 
 def _with_endings(content: str, ending: str) -> str:
     """Content that has a carriage return chose its own endings."""
-    return content if "\r" in content else NEWLINE.sub(ending, content)
+    return content if "\r" in content else content.replace("\n", ending)

@@ -13,7 +13,8 @@ from opendot.errors import OpendotError
 from opendot.settings import private_folder
 from opendot.tools.files.text import encoding_of, open_regular
 from opendot.tools.search.ranking import TOKENIZER, words
-from opendot.tools.search.tree import Tree, relative, stop_if
+from opendot.tools.search.tree import Tree, relative
+from opendot.tools.threads import stop_if
 from opendot.workspace.caller import Caller
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def _update(
         stale = [path for path, stamp in stamps.items() if stamp is None or known.get(path) != stamp]
         done = 0
         while done < len(stale):
-            stop_if(caller.cancel)
+            stop_if(caller.cancel, "search")
             with database:
                 for path in stale[done : done + _BATCH_FILES]:
                     _remove(database, path)

@@ -10,7 +10,7 @@ import regex
 
 from opendot.errors import UsageError
 from opendot.tools.files.text import SAMPLE_SIZE, Encoding, encoding_of, marked_encoding, open_regular
-from opendot.tools.search.tree import stop_if
+from opendot.tools.threads import stop_if
 
 _LONGEST_LINE = 16 * 2**20
 _BLOCK_SECONDS = 0.2
@@ -60,7 +60,7 @@ class LinePattern:
         """Gives nothing for a binary file."""
         first = 1
         for block in self._blocks(path):
-            stop_if(cancel)
+            stop_if(cancel, "search")
             if self._ignores_cr:
                 block = block.replace("\r\n", "\n")
             if self._may_match(block):

@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from opendot.errors import Cancelled, OpendotError
+from opendot.errors import OpendotError
 from opendot.tools.files.text import SAMPLE_SIZE, open_regular
 from opendot.tools.search.patterns import IgnoreFile
+from opendot.tools.threads import stop_if
 
 NEVER_ENTERED = (".git", ".hg", ".svn", ".jj", "node_modules", "__pycache__", ".venv")
 LEFT_OUT = "Ignored files, dependency folders and symlinks are searched only when named."
@@ -58,7 +59,7 @@ class Tree:
         return filter(self._includes, filter(wanted, listed))
 
     def _walk(self, folder: str, depth: int | None) -> Iterator[str]:
-        stop_if(self._cancel)
+        stop_if(self._cancel, "search")
         rules = self._rules_in(folder)
         if rules is None or depth == 0:
             return
@@ -123,16 +124,11 @@ class Tree:
                 except subprocess.TimeoutExpired:
                     if self._cancel.is_set():
                         process.kill()
-        stop_if(self._cancel)
+        stop_if(self._cancel, "search")
         # Status 2 with no complaint means only that some file could not be read.
         if process.returncode < 0 or complaint:
             return None
         return (base + name[2:] for name in sorted(os.fsdecode(output).split("\0")[:-1]))
-
-
-def stop_if(cancel: threading.Event) -> None:
-    if cancel.is_set():
-        raise Cancelled("The search was interrupted.")
 
 
 def _ripgrep_outside(root: Path) -> str | None:

@@ -13,9 +13,9 @@ from opendot.tools.documents.media.recordings import (
     clock,
     opened,
     origin,
-    stop_if_cancelled,
     stretch_of,
 )
+from opendot.tools.threads import stop_if
 from opendot.tools.tool import Context, Result
 
 _RATE, _SAMPLE_SIZE = 16_000, 2  # what speech models work on
@@ -51,7 +51,7 @@ def _samples(context: Context, path: Path, stretch: Stretch) -> bytearray:
     with opened(path, stretch.start) as container:
         first = origin(container) + stretch.start
         for frame in container.decode(audio=0):
-            stop_if_cancelled(context)
+            stop_if(context.caller.cancel, "read")
             if frame.time is None or frame.time + frame.samples / frame.sample_rate > first:
                 for converted in resampler.resample(frame):
                     samples += bytes(converted.planes[0])[: converted.samples * _SAMPLE_SIZE]

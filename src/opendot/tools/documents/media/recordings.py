@@ -8,8 +8,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from opendot.errors import Cancelled, OpendotError
-from opendot.tools.tool import Context
+from opendot.errors import OpendotError
 
 MAX_SECONDS = 600
 """As 16 kHz WAV this is 19 MB, and speech services take 25."""
@@ -81,11 +80,6 @@ def stretch_of(container: InputContainer, offset: int | None, limit: int | None)
         raise OpendotError(f"There is no second {start + 1}: the recording is {clock(duration)} long.")
     end = start + min(limit or MAX_SECONDS, MAX_SECONDS)
     return Stretch(start, duration if end > duration - 0.5 else end, duration)
-
-
-def stop_if_cancelled(context: Context) -> None:
-    if context.caller.cancel.is_set():
-        raise Cancelled("The read was interrupted.")
 
 
 def clock(seconds: float) -> str:

@@ -19,9 +19,9 @@ from opendot.tools.documents.media.recordings import (
     opened,
     origin,
     seek,
-    stop_if_cancelled,
     stretch_of,
 )
+from opendot.tools.threads import stop_if
 from opendot.tools.tool import Attachment, Context, Result
 
 MAX_BYTES = 12 * 2**20
@@ -84,7 +84,7 @@ def _frame_at(context: Context, container: InputContainer, time: float) -> av.Vi
         seek(container, start)
         shown = None
         for frame in container.decode(video=0):
-            stop_if_cancelled(context)
+            stop_if(context.caller.cancel, "read")
             if frame.time is not None and frame.time - origin(container) > time:
                 if shown or not start:
                     return shown or frame
@@ -127,7 +127,7 @@ def _compressed(context: Context, path: Path, stretch: Stretch) -> bytes:
         show(first, last_tick := 0)
         seek(source, stretch.start)
         for frame in source.decode(*source.streams.video[:1], *source.streams.audio[:1]):
-            stop_if_cancelled(context)
+            stop_if(context.caller.cancel, "read")
             assert isinstance(frame, av.VideoFrame | av.AudioFrame)
             time = (frame.time or 0) - origin(source)
             if time > stretch.end + 2:  # the streams run a little apart
