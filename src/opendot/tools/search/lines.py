@@ -61,13 +61,34 @@ class LinePattern:
         first = 1
         for block in self._blocks(path):
             stop_if(cancel, "search")
-            if self._ignores_cr:
+            if self._ignores_cr and "\r" in block:
                 block = block.replace("\r\n", "\n")
-            if self._may_match(block):
-                for number, line in enumerate(block.removesuffix("\n").split("\n"), first):
-                    if (column := self._find(line)) is not None:
-                        yield Hit(number, line.removesuffix("\r"), column)
-            first += block.count("\n")
+            at = 0
+            for start, line, column in self._matching_lines(block):
+                first += block.count("\n", at, start)
+                at = start
+                yield Hit(first, line.removesuffix("\r"), column)
+            first += block.count("\n", at)
+
+    def _matching_lines(self, block: str) -> Iterator[tuple[int, str, int]]:
+        """Each with where it starts, and where in it the match does. It leaps over lines while that works."""
+        start, leaps = 0, self._tries_whole_blocks
+        while start < len(block):
+            if leaps:
+                try:
+                    found = self._compiled.search(block, start, timeout=_BLOCK_SECONDS)
+                except TimeoutError:
+                    leaps = self._tries_whole_blocks = False
+                    continue
+                if not found or (start := block.rfind("\n", 0, found.start()) + 1) == len(block):
+                    return
+            end = block.find("\n", start)
+            line = block[start:end] if end >= 0 else block[start:]
+            if (column := self._find(line)) is None:
+                leaps = False  # the match ran over several lines, and so might one from each of the rest
+            else:
+                yield start, line, column
+            start += len(line) + 1
 
     def _blocks(self, path: str) -> Iterator[str]:
         """The text in blocks of whole lines. Only a line too long to hold is split."""
@@ -90,12 +111,6 @@ class LinePattern:
                 data, rest = file.read(SAMPLE_SIZE), text[cut:]
             if rest := rest + decoder.decode(b"", final=True):
                 yield rest
-
-    def _may_match(self, block: str) -> bool:
-        try:
-            return not self._tries_whole_blocks or bool(self._compiled.search(block, timeout=_BLOCK_SECONDS))
-        except TimeoutError:
-            return True
 
     def _find(self, line: str) -> int | None:
         try:

@@ -15,6 +15,7 @@ WILDCARD = re.compile(r"[*?\[\\]")
 _TOKEN = re.compile(r"\\.|\[[!^]?+\]?+[^\]]*\]|.", re.DOTALL)
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_ALTERNATIVES = 256
+_STAR = "[^/]*"
 
 
 def translate(pattern: str) -> str:
@@ -38,7 +39,7 @@ def _name(pattern: str) -> str:
     if len(runs) == 1:
         return runs[0]
     # Atomic groups keep a pattern with many stars from taking exponential time.
-    return runs[0] + "".join(f"(?>[^/]*?{run})" for run in runs[1:-1]) + "[^/]*" + runs[-1]
+    return runs[0] + "".join(f"(?>[^/]*?{run})" for run in runs[1:-1]) + _STAR + runs[-1]
 
 
 def expand_braces(pattern: str) -> list[str]:
@@ -74,11 +75,17 @@ class IgnoreFile:
         rules = [line for line in lines if line and not line.startswith("#")]
         self._runs: list[_Run] = []
         for brings_back, run in groupby(reversed(rules), lambda rule: rule.startswith("!")):
-            names, paths = ["(?!)"], ["(?!)"]
+            names, endings, paths = ["(?!)"], ["(?!)"], ["(?!)"]
             for rule in run:
                 body = rule.removeprefix("!").removesuffix("/")
                 expression = translate(body.removeprefix("/")) + ("/" if rule.endswith("/") else "/?")
-                (paths if "/" in body else names).append(expression)
+                if "/" in body:
+                    paths.append(expression)
+                elif expression.startswith(_STAR):  # most rules do, and together they scan a name once
+                    endings.append(expression.removeprefix(_STAR))
+                else:
+                    names.append(expression)
+            names.append(f"{_STAR}(?:{'|'.join(endings)})")
             self._runs.append(_Run(not brings_back, re.compile("|".join(names)), re.compile("|".join(paths))))
 
     def ignores(self, parent: str, name: str) -> bool | None:

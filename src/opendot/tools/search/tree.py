@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from opendot.errors import OpendotError
@@ -55,27 +56,27 @@ class Tree:
         """
         listed = None if ripgrep is None else self._ask_ripgrep(ripgrep, depth)
         if listed is None:
-            return filter(wanted, self._walk(self.prefix, depth))
+            return filter(wanted, self._walk(self.prefix, self._inherited, depth))
         return filter(self._includes, filter(wanted, listed))
 
-    def _walk(self, folder: str, depth: int | None) -> Iterator[str]:
+    def _walk(self, folder: str, rules: _Rules, depth: int | None) -> Iterator[str]:
+        """`rules` are those of the folders above."""
         stop_if(self._cancel, "search")
-        rules = self._rules_in(folder)
-        if rules is None or depth == 0:
-            return
-        try:
-            with os.scandir(folder) as entries:
-                names = sorted(
-                    entry.name + "/" if entry.is_dir(follow_symlinks=False) else entry.name
-                    for entry in entries
-                    if entry.is_file(follow_symlinks=False) or entry.is_dir(follow_symlinks=False)
-                )
-        except OSError:
-            return
-        for name in names:
-            if name.endswith("/"):
-                yield from self._walk(folder + name, depth and depth - 1)
-            elif not _ignored(rules, folder, name):
+        names = []
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name == ".gitignore":
+                    rules = _with_own(folder, rules)
+                if entry.is_file(follow_symlinks=False):
+                    names.append(entry.name)
+                elif entry.is_dir(follow_symlinks=False) and depth != 1:
+                    names.append(entry.name + "/")
+        for name in sorted(names):
+            if _ignored(rules, folder, name):
+                continue
+            if name[-1] == "/":
+                yield from self._walk(folder + name, rules, depth and depth - 1)
+            else:
                 yield folder + name
 
     def _includes(self, path: str) -> bool:
@@ -176,4 +177,4 @@ def _inherited_rules(folder: Path, root: Path) -> _Rules:
 
 def relative(path: str, root: Path) -> str:
     """Relative to the workspace if it is inside."""
-    return path.removeprefix(os.path.join(root, ""))
+    return path.removeprefix(str(root).rstrip("/") + "/")
