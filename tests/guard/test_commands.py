@@ -264,7 +264,7 @@ def test_an_uncaptured_folder_is_read_only_or_asked_about(scene):
 
 
 def test_a_skipped_file_may_be_created_but_not_visibly_destroyed(scene):
-    ground = {"skipped": lambda path: path.suffix == ".log"}
+    ground = {"skipped": lambda name: name.endswith(".log")}
     scene.write("src/old.log")
     harmless = ["pytest > out.log", "echo x >> src/old.log", "rm -r src/deep"]
     assert scene.not_judged("run", harmless, BUBBLEWRAP, **ground) == []

@@ -70,8 +70,8 @@ def test_a_denial_says_what_to_do_where_the_program_has_no_exclusions(scene, sec
     assert "name only the paths" in scene("cp -r src copy", **secrets).reasons[0]
 
 
-def skipped(path):
-    return path.name.endswith((".log", ".gz", ".bak", "~"))
+def skipped(name):
+    return name.endswith((".log", ".gz", ".bak", "~"))
 
 
 @every_fence

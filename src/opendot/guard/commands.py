@@ -45,7 +45,7 @@ def judge_command(request: RunCommand, policy: Policy, places: Places) -> Verdic
     targets = (Path(path) for path in dict.fromkeys(changed) if not places.is_scratch(path, fence))
     verdict = replace(verdict, leaves_fence=leaves, targets=tuple(targets))
     if request.background and fence and fence.read_only and not (leaves or sealed):
-        verdict = replace(verdict, read_only=kept_from_job(places.root, found.touches))
+        verdict = replace(verdict, read_only=kept_from_job(places.root, found))
     if any(part.unsaved for part in found.parts) and not sealed:
         verdict = _without_snapshot(verdict, request, found, policy, places)
     return verdict if verdict.verdict == "deny" else _doubted(verdict, found, policy, places)

@@ -6,24 +6,29 @@ these paths from it, a change there is the user's. Where it does not, a change h
 
 import os
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from glob import iglob
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from opendot.guard.disk import entries, within
-from opendot.guard.findings import EVERYTHING, Touch
+from opendot.guard.findings import EVERYTHING, Findings
 from opendot.guard.planting import Reached, reached, watched
+from opendot.guard.programs.arguments import names
 
 _BESIDE_GIT = (".githooks", ".husky", ".opendot", "OPENDOT.md")
 _IN_GIT = ("config", "config.worktree", "commondir", "hooks/*", "rebase-merge/git-rebase-todo")
+_DRIVE_GIT = names(
+    "bump-my-version bump2version bumpversion changeset cz dvc git-lfs husky jj lefthook lerna lint-staged "
+    "overcommit pre-commit pre_commit prek release-it semantic-release standard-version"
+)
 _MOST_WATCHED = 1000
 _CLOCK_TICK = 0.02
 """The seconds by which a file's timestamps may lag behind the clock."""
 
 
-def kept_from_job(root: str, touches: Sequence[Touch]) -> tuple[Path, ...]:
+def kept_from_job(root: str, found: Findings) -> tuple[Path, ...]:
     """What a job gets read-only, less the places in which it visibly has other work, as `git commit` has.
 
     That is all of `.git`, since a mount over one file is lost when git renames a new version onto it.
@@ -31,9 +36,13 @@ def kept_from_job(root: str, touches: Sequence[Touch]) -> tuple[Path, ...]:
     also = reached(Path(root))
     work = [
         touch.path
-        for touch in touches
+        for touch in found.touches
         if touch.changes and (touch.how == "git" or not watched(os.path.relpath(touch.path, root), also))
     ]
+    for words in (effect.part.words for effect in found.effects if effect.part and effect.part.words):
+        texts = [os.path.basename(word.text) for word in words[:3]]
+        if texts[0] == "git" or not _DRIVE_GIT.isdisjoint(texts) or texts[:2] == ["npm", "version"]:
+            work.append(root)
     places = (os.path.join(root, name) for name in (".git", *_BESIDE_GIT, *also.paths))
     return tuple(
         Path(place)

@@ -145,11 +145,12 @@ class Places:
         if touch.how not in ("write", "remove", "git") or self.ground.skipped is nothing_skipped:
             return
         tracked = touch.beneath.tracked if touch.beneath else None
+        start = len(self.root.rstrip("/")) + 1
         for path in chain([touch.path], self._reached(touch)):
-            read_only = touch.how == "git" and any(within(path, folder) for folder in self._uncaptured)
-            skipped = not read_only and self.ground.skipped(Path(path)) and os.path.isfile(path)
-            if skipped and (not tracked or tracked(path)):
-                yield path
+            if path[start:] and self.ground.skipped(path[start:]) and os.path.isfile(path):
+                read_only = touch.how == "git" and any(within(path, folder) for folder in self._uncaptured)
+                if not read_only and (not tracked or tracked(path)):
+                    yield path
 
     def exposed(self, fence: Holds) -> str:
         """What a fenced program could change that is not captured; empty if nothing."""

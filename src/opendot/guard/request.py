@@ -68,7 +68,7 @@ class Holds:
     """The folder that a sandbox's workspace is a copy of. Commands see the copy there, and rules name it so."""
 
 
-def nothing_skipped(path: Path) -> bool:
+def nothing_skipped(name: str) -> bool:
     """Stands for no `skip:` rules, and spares the guard a search beneath whatever a command removes."""
     return False
 
@@ -83,8 +83,8 @@ class Ground:
     fence: Holds | None = None
     uncaptured: tuple[Path, ...] = ()
     """Skipped folders, and whatever does not fit the store or cannot be read."""
-    skipped: Callable[[Path], bool] = nothing_skipped
-    """Whether a `skip:` rule leaves this path out of history."""
+    skipped: Callable[[str], bool] = nothing_skipped
+    """Whether a `skip:` rule leaves out the file of this name, which is relative to the root."""
     too_big: bool = False
     """The workspace as a whole is not captured, so only file tools are undoable."""
 

@@ -20,6 +20,8 @@ from opendot.history.snapshot import Snapshot
 from opendot.history.states import ROOT, Change, State, Why, uncaptured
 from opendot.history.tracker import Tracker, coverage
 
+Sieve = Callable[[Collection[str]], Collection[str]]
+
 
 class Intent(msgspec.Struct, frozen=True):
     """Work that has started: an action, or the processes that one left running."""
@@ -93,8 +95,16 @@ class Recorder:
             self.jobs_pulse.beat()
         self.database.set_fact("background", intent)
 
-    def catch_up(self, targets: Collection[str] = (), check: Callable[[], None] = _never) -> Record | None:
-        """Records whatever differs from the last known state. Returns the background's share, if it had one."""
+    def catch_up(
+        self,
+        targets: Collection[str] = (),
+        check: Callable[[], None] = _never,
+        not_theirs: Sieve = lambda _: (),
+    ) -> Record | None:
+        """Records whatever differs from the last known state. Returns the background's share, if it had one.
+
+        `not_theirs` picks the changed paths that were out of the background's reach.
+        """
         if not self.tracker.whole:
             return None
         background, now, position = self.background, time.time(), None
@@ -110,14 +120,16 @@ class Recorder:
                 with self.database.transaction():
                     changes = classify(snapshot.changes.values(), ())
                     if background:
-                        position, changes = self._credit(background, snapshot, now)
+                        position, changes = self._credit(background, snapshot, now, not_theirs)
                     snapshot.save()
                     self._append_outside(changes, blind)
                     self.database.set_fact("blind", None)
         return None if position is None else self.ledger.at(position)
 
-    def _credit(self, background: Intent, snapshot: Snapshot, now: float) -> tuple[int | None, list[Change]]:
-        """Records the background's changes. Returns that position, and the changes made after it had ended."""
+    def _credit(
+        self, background: Intent, snapshot: Snapshot, now: float, not_theirs: Sieve
+    ) -> tuple[int | None, list[Change]]:
+        """Records the background's changes. Returns that position, and the changes that are not its own."""
         entry, scope = background.entry, self.tracker.scope
         until = self.jobs_pulse.until(entry.time)
         self.database.set_fact(
@@ -127,6 +139,9 @@ class Recorder:
         changes, later = classify(snapshot.changes.values(), (), logs_in=scope), list[Change]()
         if until < now:
             changes, later = split_at(until, changes, scope)
+        users = not_theirs([change.path for change in changes])
+        later += [change for change in changes if change.path in users]
+        changes = [change for change in changes if change.path not in users]
         if all(change.incidental for change in changes):
             return None, classify(snapshot.changes.values(), ())  # a log's growth is kept, but is no action
         entry = replace(

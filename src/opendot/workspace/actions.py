@@ -189,7 +189,7 @@ class Actions:
         if only is not None and not recorder.tracker.cheap and not recorder.background:
             recorder.catch_up_on(only)
             return False
-        if record := recorder.catch_up(targets, waiter_for(caller).check):
+        if record := recorder.catch_up(targets, waiter_for(caller).check, self.background.not_theirs):
             self.found(recorder, record, self.background.caller or caller)
         if last:
             self.background.ended(recorder)

@@ -28,22 +28,18 @@ class Gate:
     def __init__(
         self, settings: Settings, shell: "Shell", store: Store, scope: Scope, *, sandboxed: bool
     ) -> None:
-        self._settings, self._shell, self._store, self._scope = settings, shell, store, scope
+        self._settings, self.shell, self._store, self._scope = settings, shell, store, scope
         self._sandboxed = sandboxed
         self._always: list[str] = []
         self._for_session: dict[str | None, list[str]] = {}
 
     @cached_property
     def _bare_ground(self) -> Ground:
-        ground = Ground(self._settings.root, self._shell.scratch, hidden_paths(self._settings.home))
-        return replace(ground, skipped=self._skipped) if self._scope.skip else ground
-
-    def _skipped(self, path: Path) -> bool:
-        root = self._settings.root
-        return path.is_relative_to(root) and self._scope.skips(str(path.relative_to(root)), path.is_dir())
+        ground = Ground(self._settings.root, self.shell.scratch, hidden_paths(self._settings.home))
+        return replace(ground, skipped=self._scope.skips) if self._scope.skip else ground
 
     def ground(self, request: Request) -> Ground:
-        fence = self._shell.holds if isinstance(request, RunCommand) or self._sandboxed else None
+        fence = self.shell.holds if isinstance(request, RunCommand) or self._sandboxed else None
         if isinstance(request, ReadPath):
             return replace(self._bare_ground, fence=fence) if fence else self._bare_ground
         if not has_history(self._store.folder):

@@ -209,7 +209,7 @@ class Workspace(Timeline):
     def start_job(self, command: str, *, unfenced: bool = False, caller: Caller | None = None) -> "Job":
         """Starts a command in the background. What it changes is recorded between actions."""
         caller = caller or Caller()
-        request = guard.RunCommand(command, self.root, unfenced, caller.by_model)
+        request = guard.RunCommand(command, self.root, unfenced, caller.by_model, background=True)
         with self._actions.admit("shell", command, caller, request) as admitted:
             if admitted.entry.forgets:
                 raise OpendotError(
@@ -227,7 +227,7 @@ class Workspace(Timeline):
             return not verdict.leaves_fence, ()
         if self.gate.planning(caller):
             return True, [self.root]
-        return True, ground.uncaptured if ground.fence.read_only else ()
+        return True, (*ground.uncaptured, *verdict.read_only) if ground.fence.read_only else ()
 
     def resolve(self, path: StrPath) -> Path:
         """The real path that a file tool means. Gives no verdict."""

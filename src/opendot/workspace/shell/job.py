@@ -1,5 +1,6 @@
 """A command that runs in the background."""
 
+import re
 import threading
 from collections.abc import Callable
 
@@ -7,12 +8,24 @@ from opendot.workspace.shell.follow import drain, follow
 from opendot.workspace.shell.link import Process
 from opendot.workspace.shell.output import Capped, Decoder
 
+_MET_A_MOUNT = r"(?i)read-only file system|device or resource busy|\bEROFS\b"
+
 
 class Job:
-    """`status` is None until the command exits. By then `read` has everything that it wrote."""
+    """`status` is None until the command exits. By then `read` has everything that it wrote.
+
+    `note` is added to the output, once, when that shows a write to something read-only.
+    """
 
     def __init__(
-        self, id: int, command: str, process: Process, pipe: int, decoder: Decoder, new: Callable[[], Capped]
+        self,
+        id: int,
+        command: str,
+        process: Process,
+        pipe: int,
+        decoder: Decoder,
+        new: Callable[[], Capped],
+        note: str = "",
     ) -> None:
         self.id = id
         self.command = command
@@ -20,6 +33,7 @@ class Job:
         self._process = process
         self._decoder = decoder
         self._new = new
+        self._note = note
         self._unread = new()
         self._lock = threading.Lock()
         self._exited = threading.Event()
@@ -29,7 +43,10 @@ class Job:
         """The output since the last call, masked and capped."""
         with self._lock:
             unread, self._unread = self._unread, self._new()
-        return unread.finish()
+            text = unread.finish()
+            if self._note and re.search(_MET_A_MOUNT, text):
+                text, self._note = f"{text.rstrip()}\n[{self._note}]\n", ""
+        return text
 
     def wait(self, timeout: float | None = None) -> int | None:
         """The status, or None if it still runs after `timeout` seconds."""

@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opendot.errors import OpendotError, UsageError
 from opendot.guard.fence.description import find_program
 from opendot.guard.fence.private_tmp import TMP
+from opendot.guard.planting import watched
 from opendot.guard.request import Holds
 from opendot.guard.secrets import hidden_paths, secret_values
 from opendot.workspace.shell.environment import environment
@@ -28,6 +30,10 @@ if TYPE_CHECKING:
 
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB.
 _LIVE_PER_SECOND = 256_000
+_JOBS_LIMITS = (
+    "A background job has .git, hook folders and opendot's project files read-only, so that the user can "
+    "work on them meanwhile. If it has to change them, run it in the foreground."
+)
 _FENCE_SIGNS = (
     r"(?i)read-only file system|permission denied|operation not permitted|device or resource busy"
     r"|connection refused|(?:could not|couldn't|(?:failed|unable) to) (?:resolve|connect)"
@@ -151,9 +157,9 @@ class Shell:
         with self._lock:
             process, pipe = self._start_piped(command, fenced, cwd, read_only)
             limit, scratch = self._settings.max_tool_output, self.scratch
-            job = Job(
-                len(self._jobs) + 1, command, process, pipe, self._decoder(), lambda: Capped(limit, scratch)
-            )
+            new = partial(Capped, limit, scratch)
+            note = _JOBS_LIMITS if any(watched(path.name) for path in read_only) else ""
+            job = Job(len(self._jobs) + 1, command, process, pipe, self._decoder(), new, note)
             self._jobs[job.id] = job
             self._take_stock()
             return job
