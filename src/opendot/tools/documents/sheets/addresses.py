@@ -1,7 +1,7 @@
 """Cell addresses and rectangles of cells. Rows and columns count from 1."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ MAX_ROW, MAX_COLUMN = 1_048_576, 16_384
 Place = tuple[int, int]
 """A row and a column."""
 CORNER = re.compile(r"(?:(\$?)([A-Za-z]{1,3}))?(?:(\$?)([0-9]{1,7}))?")
+
+_CELL = re.compile(r"\$?([A-Za-z]{1,3})\$?([0-9]{1,7})")
 
 
 class Area(NamedTuple):
@@ -34,9 +36,11 @@ class Area(NamedTuple):
     def holds(self, row: int, column: int) -> bool:
         return self.top <= row <= self.bottom and self.left <= column <= self.right
 
-    def places(self) -> Iterator[Place]:
-        columns = range(self.left, self.right + 1)
-        return ((row, column) for row in range(self.top, self.bottom + 1) for column in columns)
+    def places(self) -> Iterable[Place]:
+        top, left, bottom, right = self
+        if top == bottom and left == right:
+            return ((top, left),)
+        return ((row, column) for row in range(top, bottom + 1) for column in range(left, right + 1))
 
     def joined(self, other: "Area") -> "Area":
         return Area(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
@@ -45,12 +49,12 @@ class Area(NamedTuple):
 @lru_cache(maxsize=1024)
 def area_of(text: str) -> Area | None:
     """`B2`, `A1:C9`, `A:C` or `2:5`. None for anything else, and for what lies outside a sheet."""
-    first, colon, last = text.partition(":")
-    one = CORNER.fullmatch(first)
-    other = CORNER.fullmatch(last) if colon else one
+    if cell := _CELL.fullmatch(text):
+        row, column = int(cell[2]), column_number(cell[1])
+        return Area(row, column, row, column) if 0 < row <= MAX_ROW and column <= MAX_COLUMN else None
+    first, _, last = text.partition(":")
+    one, other = CORNER.fullmatch(first), CORNER.fullmatch(last)
     if not (one and other and first) or (not one[2], not one[4]) != (not other[2], not other[4]):
-        return None
-    if not colon and not (one[2] and one[4]):
         return None
     top, bottom = sorted((int(one[4]), int(other[4]))) if one[4] else (1, MAX_ROW)
     left, right = sorted((column_number(one[2]), column_number(other[2]))) if one[2] else (1, MAX_COLUMN)

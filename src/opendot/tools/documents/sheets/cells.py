@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+import msgspec
+
 from opendot.tools.documents.office.markup import UNWRITABLE, damaged, escape, with_attributes
 from opendot.tools.documents.sheets.addresses import address, column_number
 
@@ -19,7 +21,7 @@ class Error:
 
 Value = str | int | float | bool | Error
 
-_ATTRIBUTE = re.compile(r"""([\w:]+)\s*=\s*(["'])(.*?)\2""", re.DOTALL)
+_ATTRIBUTE = re.compile(r"""\s([\w:]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
 _ROOT = re.compile(rb"<(\w+:)?(?:worksheet|sst)\b")
 _ENTITY = re.compile(r"<!\[CDATA\[(.*?)\]\]>|&#(x?)([0-9a-fA-F]+);|&(lt|gt|amp|quot|apos);", re.DOTALL)
 _NAMED = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "apos": "'"}
@@ -41,7 +43,7 @@ def prefix_of(xml: bytes) -> str:
 
 
 def attributes_of(tag: bytes) -> dict[str, str]:
-    return {name: value for name, _, value in _ATTRIBUTE.findall(tag.decode())}
+    return {name: one or other for name, one, other in _ATTRIBUTE.findall(tag.decode())}
 
 
 def text_of(content: bytes | None) -> str:
@@ -70,8 +72,7 @@ def encoded(text: str) -> str:
     return UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
+class Cell(msgspec.Struct, frozen=True):
     row: int
     column: int
     opening: bytes
@@ -144,12 +145,8 @@ class Cell:
         elif value is not None:
             kind, text = _spelled(value)
             content = f"<{p}v>{text}</{p}v>"
-        stale = {"vm": None} | ({} if formula else {"cm": None})
-        changes = {
-            name: new
-            for name, new in {"t": kind, **stale, **attributes}.items()
-            if self.attributes.get(name) != new
-        }
+        wanted = {"t": kind, "vm": None, **attributes} | ({} if formula else {"cm": None})
+        changes = {name: new for name, new in wanted.items() if self.attributes.get(name) != new}
         opening = with_attributes(self.opening, changes).rstrip(b"/>")
         if not formula and not content:
             return opening + b"/>"

@@ -6,10 +6,10 @@ import math
 import re
 import zipfile
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cache
 
 import formualizer
+import msgspec
 
 from opendot.tools.documents.office.markup import escape, quote
 from opendot.tools.documents.sheets.addresses import Area, address, column_letters, parse_area, quoted
@@ -31,12 +31,12 @@ _NEEDS_THE_PROGRAM = {"CELL", "INFO", "ISFORMULA", "FORMULATEXT"}
 _FOLLOWED_IN_PART = {"INDIRECT", "ANCHORARRAY"}  # the engine gives #REF! for some valid references
 _MAX_GROWTH = 20 * 2**20  # characters, in all, of formulas that are written out element by element
 _FEW_COLUMNS = 64
+_MAY_SPILL = re.compile(r"[:{#]|\w\(")
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(msgspec.Struct, frozen=True):
     area: Area
     values: list[Value]
     """Row by row."""
@@ -81,7 +81,7 @@ def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome
         settings = formualizer.EvaluationConfig()
         settings.date_system = "1904" if book.date1904 else "1900"
         engine = formualizer.Workbook.from_bytes(
-            data, config=formualizer.WorkbookConfig(eval_config=settings)
+            data, config=formualizer.WorkbookConfig(eval_config=settings, enable_changelog=False)
         )
         engine.set_temporal_egress("serial")
         for formula, text in texts.items():
@@ -96,13 +96,11 @@ def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome
 
 
 def _outcome(engine: formualizer.Workbook, formula: Formula) -> Outcome | None:
-    name, (row, column) = formula.sheet.name, formula.area.corner
-    spill = engine.inspect_cell(f"{quoted(name)}!{address(row, column)}", include_values=False).cell.spill
-    area = (
-        parse_area(spill.extent.rpartition("!")[2])
-        if spill and spill.extent
-        else Area(row, column, row, column)
-    )
+    name, area = formula.sheet.name, formula.area
+    if formula.is_array or _MAY_SPILL.search(formula.reads.text):
+        corner = f"{quoted(name)}!{address(*area.corner)}"
+        spill = engine.inspect_cell(corner, include_values=False).cell.spill
+        area = parse_area((spill.extent if spill and spill.extent else corner).rpartition("!")[2])
     values: list[Value] = []
     for place in area.places():
         value = engine.get_value(name, *place)
@@ -121,8 +119,15 @@ def _outcome(engine: formualizer.Workbook, formula: Formula) -> Outcome | None:
 
 def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
     """A workbook of the saved values that these formulas may read, and nothing else that could upset it."""
-    needed = {sheet.name for each in formulas for sheet in (each.sheet, *(s for s, _ in each.reads.areas))}
+    spans = {
+        (sheet.name, area.left, area.right)
+        for each in formulas
+        for sheet, area in ((each.sheet, each.area), *each.reads.areas)
+    }
+    needed = {name for name, _, _ in spans}
     anywhere = any(formula.reads.anywhere for formula in formulas)
+    # LOOKUP stretches a short last range.
+    spans_are_certain = not anywhere and not any("LOOKUP" in each.reads.functions for each in formulas)
     sheets = [sheet for sheet in book.sheets if sheet.has_cells and (anywhere or sheet.name in needed)]
     main = f"{_SCHEMAS}/spreadsheetml/2006/main"
     links = [("worksheet", f"worksheets/sheet{number}.xml") for number in range(len(sheets))]
@@ -133,7 +138,9 @@ def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
             # An array's old results would be in the way of its new ones.
             arrays = [each.area for each in formulas if each.is_array and each.sheet.name == sheet.name]
             xml = grid.with_cells({place: b"" for area in arrays for place in area.places()})
-            if columns := _columns_read(sheet.name, formulas):
+            own = [range(left, right + 1) for name, left, right in spans if name == sheet.name]
+            if spans_are_certain and sum(map(len, own)) <= _FEW_COLUMNS:
+                columns = {column for span in own for column in span}
                 xml = _only_columns(xml, grid.prefix, columns)
             has_strings = has_strings or b'"s"' in xml or b"'s'" in xml
             archive.writestr(f"xl/{part}", pattern("f", grid.prefix).sub(b"", xml))
@@ -156,19 +163,6 @@ def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
         archive.writestr("xl/_rels/workbook.xml.rels", _relationships(links))
         archive.writestr("_rels/.rels", _relationships([("officeDocument", "xl/workbook.xml")]))
     return output.getvalue()
-
-
-def _columns_read(sheet: str, formulas: Collection[Formula]) -> set[int] | None:
-    """Of that sheet, with the formulas' own. None where they are many or not certain."""
-    spans: set[tuple[int, int]] = set()
-    for each in formulas:
-        if each.reads.anywhere or "LOOKUP" in each.reads.functions:  # LOOKUP stretches a short last range
-            return None
-        areas = ((each.sheet, each.area), *each.reads.areas)
-        spans.update((area.left, area.right) for owner, area in areas if owner.name == sheet)
-    if sum(right - left + 1 for left, right in spans) > _FEW_COLUMNS:
-        return None
-    return {column for left, right in spans for column in range(left, right + 1)}
 
 
 def _only_columns(xml: bytes, prefix: str, columns: set[int]) -> bytes:

@@ -133,6 +133,8 @@ class Grid:
         return spliced(xml, splices)
 
     def _row_splices(self, row: re.Match[bytes], number: int, new: dict[int, bytes]) -> list[Splice]:
+        if len(new) <= _FEW and (splices := self._replacements(row, number, new)):
+            return splices
         widened = with_attributes(row[1], {"spans": None})  # a hint that new cells would make wrong
         if row[2] is None:
             closing = f"</{self.prefix}row>".encode()
@@ -144,6 +146,16 @@ class Grid:
             earlier = bisect_right(columns, column)
             at = spans[columns[earlier - 1]][1] if earlier else row.end(1)
             splices.append((*spans.get(column, (at, at)), xml))
+        return splices
+
+    def _replacements(self, row: re.Match[bytes], number: int, new: dict[int, bytes]) -> list[Splice]:
+        """Without taking the row apart. Empty unless each of the cells is there, spelled as usual."""
+        splices: list[Splice] = []
+        for column, xml in new.items():
+            start = self.xml.find(f'<{self.prefix}c r="{address(number, column)}"'.encode(), *row.span())
+            if start < 0 or not (cell := pattern("c", self.prefix).match(self.xml, start, row.end())):
+                return []
+            splices.append((start, cell.end(), xml))
         return splices
 
 
