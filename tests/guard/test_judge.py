@@ -48,7 +48,7 @@ def test_a_workspace_inside_a_hidden_folder_is_open(scene):
 
 
 def test_overwriting_what_history_leaves_out_asks(scene):
-    ground = {"uncaptured": (scene.root / "data",), "skipped": lambda path: path.suffix == ".log"}
+    ground = {"uncaptured": (scene.root / "data",), "skipped": lambda name: name.endswith(".log")}
     for path in (scene.write("data/a"), scene.write("old.log")):
         verdict = scene(WritePath(path), **ground)
         assert (verdict.verdict, bool(verdict.escapes)) == ("ask", True)

@@ -1,14 +1,15 @@
 """The file system as a command will find it: what is there now, and what its earlier parts do to it."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from opendot.guard.findings import Selection
 
 MAX_PATH = 4096
 MAX_GLOB_ENTRIES = 50_000
+MAX_MATCHES = 10_000
 MAX_LINKS = 40
 
 GLOB = re.compile(r"[*?]|\[[^\]]{1,256}\]")
@@ -43,10 +44,27 @@ def entries(folder: str, selection: Selection) -> Iterator[str]:
         yield from (os.path.join(parent, name) for name in folders + kept if selection.takes(name))
 
 
+def summarise(pattern: str, *, dots: bool) -> tuple[str, Selection] | None:
+    """A folder, and a selection beneath it that has at least what the glob matches."""
+    *folders, name = steps = _as_fnmatch(pattern).rstrip("/").split("/")
+    fixed = next((at for at, step in enumerate(folders) if GLOB.search(step)), len(folders))
+    if {".", ".."} & set(steps[fixed:]):
+        return None
+    folder = "/".join(folders[:fixed]) or ("/" if pattern[0] == "/" else ".")
+    return folder, Selection((name,), () if dots or name[0] == "." else (".*",))
+
+
+def _as_fnmatch(pattern: str) -> str:
+    return _CLASS.sub("?", pattern).replace("[^", "[!")
+
+
 class Disk:
     """Paths go in absolute. None comes back for one whose destination cannot be told."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_matches: int = MAX_MATCHES) -> None:
+        self._most_matches = most_matches
+        self.widest = 0
+        """The most paths that one glob was expanded to."""
         self.removed = False
         """An earlier part may have taken a folder away."""
         self.steers_git = False
@@ -128,11 +146,11 @@ class Disk:
         return self._read[path]
 
     def glob(self, pattern: str, cwd: str, *, dots: bool) -> list[str] | None:
-        """What bash expands the pattern to; None if that takes too long to find out."""
+        """What bash expands the pattern to; None if that is too many paths, or takes too long to find out."""
         if not usable(pattern):
             return None
         found = [""]
-        for index, step in enumerate(_CLASS.sub("?", pattern).replace("[^", "[!").split("/")):
+        for index, step in enumerate(_as_fnmatch(pattern).split("/")):
             prefixes = [path + "/" for path in found] if index else found
             found = []
             for prefix in prefixes:
@@ -143,15 +161,18 @@ class Disk:
                     found += [prefix + step] if self.is_folder(folder) else []
                 elif GLOB.search(step):
                     shown = (name for name in self._names(folder) if dots or step[0] == "." or name[0] != ".")
-                    found += [prefix + name for name in shown if fnmatchcase(name, step)]
+                    found += [prefix + name for name in sorted(fnmatch.filter(shown, step))]
                 elif os.path.lexists(f"{folder}/{step}") or step in self.written.get(folder, ()):
                     found.append(prefix + step)
+        if len(found) > self._most_matches:
+            return None
+        self.widest = max(self.widest, len(found))
         return found
 
-    def _names(self, folder: str) -> list[str]:
+    def _names(self, folder: str) -> set[str]:
         names = set(self.written.get(folder, ()))
         for listed in (folder, self._copies.get(folder, "")):
             if os.access(listed, os.R_OK) and os.path.isdir(listed):
                 names.update(os.listdir(listed))
         self._listed += len(names) + 10
-        return sorted(names)
+        return names

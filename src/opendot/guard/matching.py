@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from opendot.guard.disk import MAX_PATH
+from opendot.guard.disk import MAX_PATH, within
 from opendot.guard.findings import Part
 from opendot.guard.rules import Rule, fold, rule
 from opendot.guard.suggestions import program_name, unversioned
@@ -70,6 +70,7 @@ def _denies(deny: Rule, part: Part, home: str) -> bool:
         return False
     aside = part.aside if deny.is_pathlike and len(deny.words) == 1 else ()
     texts = [word.text for at, word in enumerate(part.words) if not (at and _is_one_of(word.text, aside))]
+    texts += [want for want in deny.words[1:] if _is_among_entries(_from_home(want, home), part)]
     if "." in deny.text and not part.inert:
         hosts = (match[1] for text in texts[1:] if (match := _URL_HOST.match(text)))
         if any(deny.names_host(host, subdomains=True) for host in hosts):
@@ -99,6 +100,18 @@ def _denies(deny: Rule, part: Part, home: str) -> bool:
         return bool(texts) and _is_program(first, texts[0]) and _given(rest, texts, part, home)
     return _occurs(deny.words, texts, part, home) or any(
         _in_code(deny, code, part, home) for code in part.code
+    )
+
+
+def _is_among_entries(name: str, part: Part) -> bool:
+    """Whether a word that stands for many files stands for this one."""
+    path = os.path.normpath(os.path.join(part.cwd or "/", name))
+    return any(
+        within(path, os.path.normpath(os.path.join(part.cwd or "/", word.text)))
+        and word.beneath.takes(os.path.basename(path))
+        and os.path.lexists(path)
+        for word in part.words
+        if word.beneath
     )
 
 

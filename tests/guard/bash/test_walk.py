@@ -167,5 +167,25 @@ def test_a_command_past_the_limits_is_opaque_and_hides_nothing_from_a_deny_rule(
     assert scene(HUGE[name] + "\nrm -rf src", BUBBLEWRAP, yes=True, deny=["rm -rf"]).verdict == "deny"
 
 
+def test_ten_thousand_arguments_are_each_judged(scene):
+    names = " ".join(f"src/{number}.py" for number in range(10_000))
+    assert scene(f"rm {names}", deny=["*.pem"]).verdict == "run"
+    assert scene(f"rm {names} ../other/file", BUBBLEWRAP).verdict == "ask"
+
+
+def test_a_glob_with_too_many_matches_hides_nothing_and_is_not_denied_for_its_size(scene):
+    first = scene.write("wide/first.log")
+    scene.write("wide/.env")
+    for number in range(22_000):
+        first.with_name(f"{number}.{'log' if number < 15_000 else 'txt'}").hardlink_to(first)
+    reading = ["wc -l wide/*", "cd wide && cat *.log", 'for f in w*/*.txt; do wc -l "$f"; done']
+    assert scene.not_judged("run", reading, BUBBLEWRAP, deny=["git push", ".env"]) == []
+    assert scene("wc -l wide/*").verdict == "ask"
+    for command, rule in (("python x.py wide/*", "first.log"), ("rm wide/*", "rm wide/first.log")):
+        assert f"matches the deny rule `{rule}`" in scene(command, BUBBLEWRAP, deny=[rule]).reasons[0]
+    asking = ["rm wide/*", "ls wide/*; git push", "ls wide/* wide/* wide/*; rm wide/first.*"]
+    assert scene.not_judged("ask", asking, BUBBLEWRAP, skipped=lambda name: name == "wide/first.log") == []
+
+
 def test_a_long_flat_chain_is_followed(scene):
     assert scene(" && ".join(["ls | cat"] * 1000)).verdict == "run"

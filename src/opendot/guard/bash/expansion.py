@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from opendot.guard.bash.state import State
 from opendot.guard.bash.syntax import Arithmetic, Array, Parameter, Piece, Script, Substitution, Text, Token
-from opendot.guard.disk import GLOB, MAX_PATH, Disk, usable
+from opendot.guard.disk import GLOB, MAX_PATH, Disk, summarise, usable
 from opendot.guard.findings import NUMBER, OWN_JOB, UNKNOWN, Word
 
 MAX_ALTERNATIVES = 1024
@@ -36,6 +36,8 @@ class Expander:
     """Judges a substitution's commands, and gives what they print."""
     doubt: Callable[[str], None]
     """Told of an expansion that could itself run code."""
+    reach: Callable[[Word], object]
+    """Told of a word that stands for a glob's paths, since the rules cannot see them one by one."""
 
     def words(self, token: Token) -> list[Word]:
         """The arguments that one token becomes."""
@@ -97,9 +99,14 @@ class Expander:
             self.doubt("has a glob that matches `..` in older shells")
         dots = "shopt dotglob" in self.state.variables
         found = self.disk.glob(pattern, cwd, dots=dots) if cwd else None
-        if found is None:
+        if found is not None:
+            return [Word(path) for path in found] or [word]
+        if not (cwd and usable(pattern) and (summary := summarise(pattern, dots=dots))):
             return [Word(word.text, known=False)]
-        return [Word(path) for path in found] or [word]
+        self.doubt("has a glob with too many matches to follow each")
+        word = Word(summary[0], False, summary[1])
+        self.reach(word)
+        return [word]
 
     def _values(self, piece: Piece) -> list[Word]:
         if isinstance(piece, Text):

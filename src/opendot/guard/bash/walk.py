@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -27,22 +27,24 @@ from opendot.guard.programs.call import Call
 from opendot.guard.programs.catalogue import examine
 
 MAX_TEXT_READ = 2**23
+_FEW_MATCHES = 10
 
 
 def classify(text: str, *, cwd: str, root: str, home: str, scratch: str) -> Findings:
     """Everything that the command visibly does. Nothing is run, and any text at all gets an answer."""
     known = {"HOME": home, "PWD": cwd, "TMPDIR": scratch, "IFS": " \t\n"}
-    walker = Walker(root, home, scratch)
-    try:
-        # bash drops NUL bytes from the text that it reads.
-        walker.text(
-            text.replace("\0", ""),
-            State(cwd, {name: (Word(value),) for name, value in known.items()}),
-            UNKNOWN,
-        )
-    except (TooComplex, RecursionError):
-        walker.findings.truncated = True
-        walker.findings.effects.append(Effect("opaque", "the command is too long or deep to follow", None))
+    state = State(cwd, {name: (Word(value),) for name, value in known.items()})
+    # If a command is too long only for what its globs match, it is read again with those in summary.
+    for disk in (Disk(), Disk(_FEW_MATCHES)):
+        walker = Walker(root, home, scratch, disk)
+        try:
+            walker.text(text.replace("\0", ""), state, UNKNOWN)  # bash drops NUL bytes.
+            return walker.findings
+        except (TooComplex, RecursionError):
+            if disk.widest <= _FEW_MATCHES:
+                break
+    walker.findings.truncated = True
+    walker.findings.effects.append(Effect("opaque", "the command is too long or deep to follow", None))
     return walker.findings
 
 
@@ -67,10 +69,10 @@ def _own_bins(search_path: str, root: str) -> tuple[str, ...]:
 class Walker:
     """Branches that may or may not run are all followed, each with the states that can reach it."""
 
-    def __init__(self, root: str, home: str, scratch: str) -> None:
+    def __init__(self, root: str, home: str, scratch: str, disk: Disk) -> None:
         self.root, self.home, self.scratch = root, home, scratch
         self.findings = Findings()
-        self.disk = Disk()
+        self.disk = disk
         self.own_bins = _own_bins(os.environ.get("PATH", ""), root)
         self.jumps: list[State] = []
         """The states at each `break`, `continue` and `return`."""
@@ -93,7 +95,8 @@ class Walker:
         def substitute(script: Script, state: State) -> Word:
             return self._script(script, state, replace(stdin, known=False)).output
 
-        return Expander(state, self.disk, substitute, Call(self, part, state, stdin).unresolved)
+        call = Call(self, part, state, stdin)
+        return Expander(state, self.disk, substitute, call.unresolved, partial(call.touch, "read"))
 
     def invoke(self, part: Part, state: State, stdin: Word) -> Flow:
         """Like `call`, but the name may be a function's. Each of its definitions so far is followed."""

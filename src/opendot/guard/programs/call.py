@@ -20,6 +20,8 @@ LOOPBACK = re.compile(
     r"(?:\w+://)?(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:[/?].*)?", re.S
 )
 
+_COST_OF_A_PATH = 200
+"""In characters of the limit on text. Its word was counted already."""
 _STREAMS = re.compile(r"/dev/(?:null|zero|full|u?random|tty|stdout|stderr|fd/(?:1|2|63))")
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/(.*)", re.S)
 
@@ -92,7 +94,7 @@ class Call:
         redirect: bool = False,
     ) -> str | None:
         """Records a use of a path, and gives the real path unless it is a stream or cannot be told."""
-        self.walker.spend(1, len(word.text))
+        self.walker.spend(0, _COST_OF_A_PATH + len(word.text))
         looks = how in ("name", "list", "read")
         stream = _STREAMS.fullmatch(word.text) and (looks or (follow and how in ("write", "append")))
         if word.known and (stream or not word.text or (looks and word.text in ("-", "/dev/stdin"))):

@@ -40,7 +40,8 @@ def git(call: Call) -> None:
     arguments = parse(outer.operands[1:], VALUED.get(verb, "") + " --output")
     action = arguments.operands[0].text if arguments.operands else ""
     repository = _repository(call, outer)
-    if not all(word.known for word in call.args if word not in arguments.values("-m --message")):
+    messages = set(arguments.values("-m --message"))
+    if not all(word.known or word in messages for word in call.args):
         call.require_known()
     if verb in ("commit", "merge", "stash", "tag"):
         call.set_aside(arguments.values("-m --message"))
