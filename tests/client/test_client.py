@@ -1,7 +1,9 @@
 import asyncio
 import logging
 import os
+import signal
 import subprocess
+import sys
 import threading
 from contextlib import aclosing
 
@@ -118,6 +120,26 @@ def test_the_blocking_client_interrupts_a_turn_that_is_left(client, project):
         assert "Interrupted" in session.ask("what happened?")
         assert session.undo().actions == (1,)
     assert not os.listdir(project)
+
+
+def test_ctrl_c_interrupts_the_turn_and_leaves_the_spawned_process(project, model):
+    code = """if True:
+        import sys
+        from opendot.client import BlockingClient, Client
+
+        with BlockingClient(Client.spawn(args=sys.argv[1:])) as client:
+            session = client.create()
+            try:
+                session.ask("$ touch begun; sleep 600")
+            except KeyboardInterrupt:
+                session.ask("go on")
+                session.undo()
+    """
+    command = [sys.executable, "-c", code, *model.flags()]
+    with subprocess.Popen(command, cwd=project, start_new_session=True) as process:
+        until((project / "begun").exists)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+    assert (process.returncode, os.listdir(project)) == (0, [])
 
 
 async def test_the_debug_log_has_the_traffic_and_not_the_token(url, caplog):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import uvicorn
 
+from opendot import Workspace
 from opendot.servers.http import create_app
 from opendot.servers.http.listening import Server
 from tests.conftest import PROGRAM
@@ -57,6 +58,24 @@ def _read(path):
         return path.read_text()
     except OSError:  # the thread has just ended
         return ""
+
+
+@contextmanager
+def busy(project):
+    """Another opendot is in the middle of an action, which adds theirs.txt."""
+
+    def act():
+        with Workspace(project) as other, other.action("a long one"):
+            (project / "theirs.txt").touch()
+            release.wait()
+
+    release, thread = threading.Event(), threading.Thread(target=act)
+    thread.start()
+    try:
+        yield until((project / "theirs.txt").exists)
+    finally:
+        release.set()
+        thread.join()
 
 
 @contextmanager

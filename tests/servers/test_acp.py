@@ -17,7 +17,7 @@ from opendot.settings import load
 from tests.conftest import PROGRAM
 from tests.connectors.servers import stdio_server
 from tests.scripted import Fail, Say, call
-from tests.servers.serving import escape, order, until
+from tests.servers.serving import busy, escape, order, until
 
 
 class Editor:
@@ -119,7 +119,13 @@ async def test_slash_commands_move_along_this_sessions_actions_without_the_model
     for command, expected, names in [
         ("/log", "added a b.txt", 2),
         ("/diff", "````diff", 2),
+        ("/log -n 1", "theirs.txt", 2),
+        ("/show", "Usage: /show", 2),
         ("/undo --pth x", "Usage: /undo", 2),
+        ("/undo --paths --path x", "Usage: /undo", 2),
+        ("/undo 0", "Usage: /undo", 2),
+        ("/undo that's all", "Usage: /undo", 2),
+        ("/diff --path='a b.txt'", "````diff", 2),
         ("/undo --path 'a b.txt'", "Undid 000001", 1),
         ("/undo", "Nothing to undo", 1),
         ("/redo", "Redid 000001", 2),
@@ -129,6 +135,42 @@ async def test_slash_commands_move_along_this_sessions_actions_without_the_model
         assert expected in editor.said()
         assert len(os.listdir(project)) == names
     assert len(model.requests) == requests
+
+
+async def test_a_number_leaves_other_sessions_alone_unless_it_is_theirs_and_redo_follows(editor, project):
+    await editor.prompt(order("write", path="mine.txt", content=""))
+    with Workspace(project) as other:
+        other.write("theirs.txt", b"")
+    for command, names in [
+        ("/undo 1", ["theirs.txt"]),
+        ("/undo 2", []),
+        ("/redo", ["theirs.txt"]),
+        ("/redo", ["mine.txt", "theirs.txt"]),
+    ]:
+        await editor.prompt(command)
+        assert sorted(os.listdir(project)) == names
+
+
+async def test_an_undo_that_waits_says_for_whom_and_can_be_cancelled(editor, project):
+    await editor.prompt(order("write", path="a.txt", content=""))
+    with busy(project):
+        undo = asyncio.ensure_future(editor.prompt("/undo"))
+        await asyncio.to_thread(until, lambda: "a long one" in editor.said())
+        with pytest.raises(RequestError, match="A turn is running"):
+            await editor.prompt("meanwhile")
+        await editor.agent.cancel(session_id=editor.id)
+        assert await undo == "cancelled"
+    assert (project / "a.txt").exists()
+
+
+async def test_a_questions_title_and_the_log_hide_no_line(editor, project, model):
+    editor.choice = "no"
+    model.add(call("shell", command=f"ls\n{escape(project)[0][2:]}"), "Declined.")
+    await editor.prompt("go")
+    assert editor.questions[0][0].title.startswith(r"ls\necho out")
+    await editor.prompt(order("write", path="a\n\x1b[2Jb", content=""))
+    await editor.prompt("/log")
+    assert (r"added a\n\x1b[2Jb" in editor.said(), "\x1b" in editor.said()) == (True, False)
 
 
 async def test_a_closed_session_is_listed_and_loads_with_its_story(editor, project):

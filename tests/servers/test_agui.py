@@ -158,6 +158,21 @@ def test_the_session_follows_the_clients_transcript(page, model):
     assert model.requests[-1].text == "four"
 
 
+def test_an_undo_that_is_sent_again_is_not_done_again(page, project, model):
+    page.run(user("$ touch a\n$ touch b"))
+    undo = user("/undo")
+    assert page.run(undo)["type"] == "RUN_FINISHED"
+    assert "already received" in page.run(undo)["message"]
+    assert os.listdir(project) == ["a"]
+    page.run(undo, user("thanks"))
+    assert "/undo" not in model.requests[-1].text
+
+
+def test_a_page_that_reconnects_after_a_restart_starts_no_turn(page, model):
+    last = page.run(user("$ touch a"), {"id": "r", "role": "assistant", "content": "Done."})
+    assert (last["type"], model.requests) == ("RUN_FINISHED", [])
+
+
 def test_a_failure_is_a_run_error_and_the_thread_goes_on(page, model):
     model.add(Fail(400, "No such model"))
     assert "No such model" in page.run(user("go"))["message"]

@@ -17,6 +17,7 @@ from tests.scripted import Say, call
 from tests.servers.serving import (
     BEARER,
     TOKEN,
+    busy,
     descendants,
     escape,
     events_of,
@@ -130,6 +131,23 @@ def test_a_client_that_drops_leaves_a_whole_action_and_no_approval(http, project
     http.post("/undo").raise_for_status()
     assert not os.listdir(project)
     assert not outside.exists()
+
+
+def test_an_undo_whose_client_gave_up_waiting_never_happens(http, project, agent, monkeypatch):
+    def noted(*args, **kwargs):
+        try:
+            return undo(*args, **kwargs)
+        finally:
+            ended.set()
+
+    undo, ended = agent.workspace.undo, threading.Event()
+    monkeypatch.setattr(agent.workspace, "undo", noted)
+    agent.workspace.write("a.txt", b"")
+    with busy(project):
+        with pytest.raises(httpx.ReadTimeout):
+            http.post("/undo", timeout=httpx.Timeout(60, read=0.2))
+        assert ended.wait(60)
+    assert sorted(os.listdir(project)) == ["a.txt", "theirs.txt"]
 
 
 def test_sessions_are_configured_closed_listed_and_loaded_again(http, model):
@@ -297,6 +315,8 @@ def test_odd_json_is_never_a_server_error(http):
             ("POST", "/sessions", f'{{"name": {text}}}'),
             ("PATCH", session, f'{{"persona": {text}}}'),
             ("POST", f"{session}/messages", f'{{"text": {text}, "context": {text}}}'),
+            ("POST", f"{session}/steer", f'{{"text": {text}}}'),
+            ("PATCH", session, f'{{"model": {text}}}'),
             ("POST", "/undo", f'{{"session": {text}}}'),
             ("POST", "/diff", f'{{"paths": [{text}]}}'),
             ("POST", "/agui", f'{{"threadId": "t", "runId": "r", "messages": [], "state": {{"a": {text}}}}}'),

@@ -121,6 +121,63 @@ async def test_a_model_must_ask_before_it_forces_an_undo_over_the_users_edit(age
     assert (project / "a.txt").read_text() == "user\n"
 
 
+async def test_a_yes_to_a_forced_undo_does_not_cover_an_action_that_came_since(agent, project):
+    async def person(context, params):
+        asked.append(params.message)
+        if len(asked) > 1:
+            return types.ElicitResult(action="decline")
+        with Workspace(project) as other:
+            other.write("b.txt", b"theirs\n")
+        (project / "b.txt").write_text("user\n")
+        return types.ElicitResult(action="accept")
+
+    asked = []
+    async with connected(agent, elicitation_callback=person) as client:
+        await client.call_tool("write", {"path": "a.txt", "content": "model\n"})
+        assert (await client.call_tool("undo", {"force": True})).is_error
+    assert ["b.txt" in message for message in asked] == [False, True]
+    assert (project / "b.txt").read_text() == "user\n"
+
+
+async def test_a_redo_sent_beside_a_command_cannot_release_the_hook_that_it_plants(agent, project):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    (project / "plant.sh").write_text(
+        "touch begun; until [ -e go ]; do sleep 0.02; done\n"
+        "echo true > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit\n"
+    )
+
+    async def waiting(done, total, message):
+        (project / "go").touch()
+
+    async with connected(agent) as client:
+        planting = asyncio.ensure_future(client.call_tool("shell", {"command": "sh plant.sh"}))
+        await asyncio.to_thread(until, (project / "begun").exists)
+        assert "can run programs" in text(
+            await client.call_tool("redo", {"id": 1}, progress_callback=waiting)
+        )
+        await planting
+    assert not (project / ".git/hooks/pre-commit").exists()
+
+
+async def test_a_read_only_task_stays_so_until_it_is_told_otherwise(agent, project):
+    async with connected(agent) as client:
+        first = await client.call_tool("run_task", {"prompt": "look", "plan": True})
+        more = {"prompt": "$ touch a", "session": first.structured_content["session_id"]}
+        await client.call_tool("run_task", more)
+        assert not os.listdir(project)
+        await client.call_tool("run_task", {**more, "plan": False})
+    assert os.listdir(project) == ["a"]
+
+
+async def test_the_log_puts_a_users_files_before_a_repositorys(agent):
+    async with connected(agent) as client:
+        await client.call_tool("shell", {"command": "git init -q; touch z.txt"})
+        assert text(await client.call_tool("log")).splitlines()[1:][-2:] == [
+            "    added z.txt",
+            "    modified .git/",
+        ]
+
+
 @pytest.mark.parametrize("options", [{"deny": ["private.txt"]}])
 async def test_a_diff_does_not_show_a_model_what_it_may_not_read(agent, project):
     with agent.workspace.action("by the user"):

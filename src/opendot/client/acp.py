@@ -130,6 +130,7 @@ class AcpLink:
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
+                start_new_session=True,  # Ctrl+C is for the caller to handle. The process ends with its input.
             )
         except OSError as error:
             raise ConnectionFailed(f"{self._command[0]} could not be started: {error.strerror}.") from None

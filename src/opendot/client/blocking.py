@@ -1,5 +1,6 @@
 """The client for blocking code. Each method runs the async one on a background loop."""
 
+import asyncio
 import functools
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -12,12 +13,28 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def _waited(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl+C cancels the work and waits for its end, so that no turn or undo goes on unseen."""
+
+    async def begin() -> asyncio.Task[T]:
+        return asyncio.ensure_future(work)
+
+    task = wait_for(begin())
+    try:
+        wait_for(asyncio.wait([task]))
+    except KeyboardInterrupt:
+        task.get_loop().call_soon_threadsafe(task.cancel)
+        wait_for(asyncio.wait([task]))
+        raise
+    return task.result()
+
+
 def _blocking(
     method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate[Any, P], T]:
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return wait_for(method(self.inner, *args, **kwargs))
+        return _waited(method(self.inner, *args, **kwargs))
 
     return call
 
@@ -30,13 +47,7 @@ class BlockingSession:
         """Leaving the loop early, or Ctrl+C, interrupts the turn."""
         return iterate(self.inner.send(text, context=context), self.cancel)
 
-    def ask(self, text: str, *, context: str = "", timeout: float | None = None) -> str:
-        try:
-            return wait_for(self.inner.ask(text, context=context, timeout=timeout))
-        except KeyboardInterrupt:
-            self.cancel()
-            raise
-
+    ask = _blocking(Session.ask)
     cancel = _blocking(Session.cancel)
     close = _blocking(Session.close)
     describe = _blocking(Session.describe)
@@ -53,7 +64,7 @@ def _opening(
 ) -> Callable[Concatenate[Any, P], BlockingSession]:
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> BlockingSession:
-        return BlockingSession(wait_for(method(self.inner, *args, **kwargs)))
+        return BlockingSession(_waited(method(self.inner, *args, **kwargs)))
 
     return call
 

@@ -120,8 +120,10 @@ class Client:
     async def show(self, id: int) -> Diffs:
         return await self.call(Diffs, "show", id=id)
 
-    async def diff(self, id: int | None = None, **selectors: Unpack[Selectors]) -> Diffs:
-        return await self.call(Diffs, "diff", id=id, **_fields(selectors))
+    async def diff(
+        self, id: int | None = None, *, redo: bool = False, **selectors: Unpack[Selectors]
+    ) -> Diffs:
+        return await self.call(Diffs, "diff", id=id, redo=redo, **_fields(selectors))
 
     async def undo(self, id: int | None = None, **selectors: Unpack[Selectors]) -> Moved:
         return await self.call(Moved, "undo", id=id, **_fields(selectors))

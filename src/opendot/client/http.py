@@ -62,9 +62,7 @@ class HttpLink:
 
     async def call(self, name: str, session: str | None, fields: dict[str, Any]) -> object:
         method, path = _ROUTES[name]
-        return await self._request(
-            method, path.format(session=_segment(session), id=fields.get("id")), fields
-        )
+        return await self.request(method, path.format(session=_segment(session), id=fields.get("id")), fields)
 
     async def turn(
         self, session: str, text: str, context: str, *, ask: bool
@@ -90,7 +88,7 @@ class HttpLink:
     async def answer(self, session: str, approval: Approval, decision: Decision) -> None:
         path = f"/sessions/{_segment(session)}/approvals/{_segment(approval.id)}"
         try:
-            await self._request("POST", path, msgspec.to_builtins(decision))
+            await self.request("POST", path, msgspec.to_builtins(decision))
         except SessionError as error:
             if error.code != "not_found":  # the turn was cancelled meanwhile, as its stream will tell
                 raise
@@ -117,7 +115,7 @@ class HttpLink:
                                 log.debug("<- %s", line[5:].decode(errors="replace").strip())
                                 yield parsed(json.loads(line[5:]), dict[str, Any])
 
-    async def _request(self, method: str, path: str, fields: dict[str, Any]) -> object:
+    async def request(self, method: str, path: str, fields: dict[str, Any]) -> object:
         with self._translated():
             async with aclosing(await self._send(method, path, fields)) as response:
                 body = await response.aread()

@@ -2,12 +2,13 @@
 
 import asyncio
 import secrets
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from opendot.agent.events import Event
+from opendot.agent.events import Event, Notice
 from opendot.servers.wire import Approval, encodable_event
 from opendot.tools.tool import Result
 from opendot.workspace.caller import Answer, Question
@@ -46,7 +47,8 @@ class Run:
     """Yields the work's events and questions in order, then raises what it raised. One reader at a time."""
 
     def __init__(self, work: Callable[["Run"], Awaitable[object]]) -> None:
-        self.interrupted = False
+        self.interrupted = threading.Event()
+        """Asks the work to end early. Unlike after `stop`, the reader still hears how it ended."""
         self._items: asyncio.Queue[Item | None] = asyncio.Queue()
         self._waiting: dict[str, tuple[Approval | ClientCall, asyncio.Future[Any]]] = {}
         self._stopping = False
@@ -55,8 +57,7 @@ class Run:
         self.task.add_done_callback(lambda _: self._items.put_nowait(None))
 
     def __aiter__(self) -> "Run":
-        if self._expiry:
-            self._expiry.cancel()
+        self._stay()
         return self
 
     async def __anext__(self) -> Item:
@@ -68,6 +69,10 @@ class Run:
         if not self.task.cancelled():
             self.task.result()
         raise StopAsyncIteration
+
+    @property
+    def cut_short(self) -> bool:
+        return self.interrupted.is_set() or self.task.cancelled()
 
     @property
     def unread(self) -> bool:
@@ -86,6 +91,7 @@ class Run:
 
     def pause(self) -> None:
         """The reader leaves, meaning to come back. If it does not, the work is stopped."""
+        self._stay()
         self._expiry = asyncio.get_running_loop().call_later(PATIENCE, self._cancel)
 
     async def stop(self) -> None:
@@ -95,9 +101,12 @@ class Run:
         with suppress(asyncio.CancelledError):
             self.task.exception()  # nobody is left to tell
 
-    def _cancel(self) -> None:
+    def _stay(self) -> None:
         if self._expiry:
             self._expiry.cancel()
+
+    def _cancel(self) -> None:
+        self._stay()
         if not self._stopping:
             self._stopping = True
             self.task.cancel()
@@ -110,6 +119,10 @@ class Run:
         if self._items.qsize() >= _MOST_UNREAD:
             await self._items.join()
         self._items.put_nowait(encodable_event(event))
+
+    def notify(self, text: str) -> None:
+        """From any thread."""
+        self.task.get_loop().call_soon_threadsafe(self._items.put_nowait, encodable_event(Notice(text)))
 
     async def approve(self, question: Question) -> Answer | None:
         return await self.relay(Approval.of(secrets.token_urlsafe(12), question))

@@ -1,23 +1,25 @@
 """The conversations that a server holds open on one workspace."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import BaseModel, Field
 
 from opendot.agent.agent import Agent
 from opendot.agent.conversation import Busy
 from opendot.agent.events import Usage
-from opendot.agent.session import sessions_folder
+from opendot.agent.saved import sessions_folder
 from opendot.agent.threads import in_thread
 from opendot.connectors import Server
-from opendot.errors import UsageError
+from opendot.errors import Cancelled, UsageError
+from opendot.servers.ledger.operations import Operation, R
 from opendot.servers.runs import Run
 from opendot.servers.wire import Input, NotFound, encodable
 from opendot.tools.todos import Todo
+from opendot.workspace.caller import Caller
 
 MOST_OPEN = 1000
 
@@ -60,7 +62,9 @@ class Sessions:
     def __init__(self, agent: Agent) -> None:
         self.agent, self.workspace = agent, agent.workspace
         self.open: dict[str, Agent] = {}
-        self._runs: dict[str, Run] = {}
+        self._runs: set[Run] = set()
+        self._latest: dict[str, Run] = {}
+        """Each session's turn or command."""
         self._loading = asyncio.Lock()
 
     async def create(self, options: Options | None = None, mcp_servers: Iterable[Server] = ()) -> Agent:
@@ -73,7 +77,7 @@ class Sessions:
         async with self._loading:
             saved = sessions_folder(self.agent.settings.data).glob("*.jsonl")
             if id not in self.open and not any(path.stem == id for path in saved):
-                raise NotFound(f"This workspace has no session {id!r}.")
+                raise NotFound(f"This workspace has no session {id!r}.", "Give a whole id from the list.")
             return self.open.get(id) or await self._open(id, Options(), mcp_servers)
 
     async def _open(self, id: str | None, options: Options, mcp_servers: Iterable[Server]) -> Agent:
@@ -136,37 +140,57 @@ class Sessions:
         )
 
     def running(self, agent: Agent) -> Run | None:
-        run = self._runs.get(agent.session.id)
+        run = self._latest.get(agent.session.id)
         return run if run and not run.task.done() else None
 
     def check_idle(self, agent: Agent) -> None:
         if self.running(agent) or agent.running:
             raise Busy("A turn is running in this session.", "Wait for it or cancel it first.")
 
+    def spawn(self, work: Callable[[Run], Awaitable[object]]) -> Run:
+        """Begins work that `close_all` stops, and waits for."""
+        self._runs.add(run := Run(work))
+        run.task.add_done_callback(lambda _: self._runs.discard(run))
+        return run
+
+    def occupy(self, agent: Agent, work: Callable[[Run], Awaitable[object]]) -> Run:
+        """Begins work that keeps the session busy, and that `cancel` interrupts."""
+        self.check_idle(agent)
+        self._latest[agent.session.id] = run = self.spawn(work)
+        return run
+
+    async def perform(self, operation: Operation[R], caller: Caller) -> R:
+        run = self.spawn(lambda _: operation.perform(self.workspace, caller))
+        try:
+            await asyncio.wait([run.task])
+        finally:
+            await run.stop()
+        if run.task.cancelled():
+            raise Cancelled("The server is stopping.", "The log tells whether anything was changed.")
+        return cast(R, run.task.result())
+
     def start(self, agent: Agent, text: str, *, ask: bool = True, **options: Any) -> Run:
         """Begins a turn, with the options of `Agent.send`.
 
         With `ask`, approvals go to the run's reader, unless the server's agent has a callback of its own.
         """
-        self.check_idle(agent)
         if not (text.strip() or options.get("context", "").strip() or options.get("attachments")):
-            raise UsageError("The message is empty.")
+            raise UsageError("The message is empty.", "Say what you want done.")
 
         async def turn(run: Run) -> None:
             agent.approve = self.agent.approve or (run.approve if ask else None)
             async with aclosing(agent.send(text, **options)) as events:
                 async for event in events:
-                    if run.interrupted:  # also before the turn had begun
+                    if run.interrupted.is_set():  # also before the turn had begun
                         agent.cancel()
                     await run.emit(event)
 
-        self._runs[agent.session.id] = run = Run(turn)
-        return run
+        return self.occupy(agent, turn)
 
     def cancel(self, agent: Agent) -> bool:
         """Interrupts the turn, whose reader still gets its end. False if none is running."""
         if run := self.running(agent):
-            run.interrupted = True
+            run.interrupted.set()
         agent.cancel()
         return run is not None
 
@@ -175,9 +199,10 @@ class Sessions:
         if agent := self.open.get(id):
             while run := self.running(agent):
                 await run.stop()
-            self._runs.pop(id, None)
+            self._latest.pop(id, None)
             if self.open.pop(id, None):
                 await in_thread(agent.close)
 
     async def close_all(self) -> None:
+        await asyncio.gather(*(run.stop() for run in self._runs))
         await asyncio.gather(*map(self.close, list(self.open)))

@@ -19,11 +19,11 @@ def live(serve: Callable[[], Awaitable[object]], close: Callable[[], Awaitable[o
         serving, waiting = asyncio.ensure_future(serve()), asyncio.ensure_future(signalled.wait())
         await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)
         waiting.cancel()
+        cut_short = serving.cancel()  # or a request could begin a change while the workspace closes
         await close()
-        if not serving.done():
-            os._exit(
-                130
-            )  # a thread that reads the input cannot be interrupted, and an exit would wait for it
+        if cut_short:
+            # A thread that reads the input cannot be interrupted, and an exit would wait for it.
+            os._exit(130)
         serving.result()
 
     asyncio.run(main())

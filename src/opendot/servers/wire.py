@@ -1,6 +1,7 @@
 """What all the servers send alike: errors, questions, and data that any JSON encoder takes."""
 
 import base64
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -89,10 +90,10 @@ class Approval(BaseModel):
         """The whole question. A character that could hide part of it is spelt out."""
         lines = [self.summary, "", *(f"Asks because: {reason}" for reason in self.reasons)]
         lines += [f"Cannot be undone: {escape}" for escape in self.escapes if escape not in self.reasons]
-        return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in "\n".join(lines))
+        return visible("\n".join(lines), but="\n\t")
 
     def label(self, choice: Choice) -> str:
-        rules = ", ".join(self.rules)
+        rules = visible(", ".join(self.rules))
         return {
             "once": "Allow once",
             "session": f"Allow for this session: {rules}",
@@ -115,19 +116,30 @@ class Decision(Input):
 
 def encodable(data: Any) -> Any:
     """JSON data with the bytes of names that are not UTF-8 spelt out, as the SDKs cannot encode those."""
+    if _encodes(data):
+        return data
     if isinstance(data, str):
         return data.encode(errors="backslashreplace").decode()
     if isinstance(data, dict):
         return {encodable(key): encodable(value) for key, value in data.items()}
-    return [encodable(item) for item in data] if isinstance(data, list | tuple) else data
+    return [encodable(item) for item in data]
 
 
 def encodable_event(event: Event) -> Event:
+    return event if _encodes(event) else from_json(encodable(event.as_json()))
+
+
+def _encodes(data: object) -> bool:
     try:
-        msgspec.json.encode(event)
+        msgspec.json.encode(data)
     except UnicodeEncodeError:
-        return from_json(encodable(event.as_json()))
-    return event
+        return False
+    return True
+
+
+def visible(text: str, but: str = "") -> str:
+    """With every character spelt out that could hide other text or pass for a new line."""
+    return "".join(c if c.isprintable() or c in but else ascii(c)[1:-1] for c in text)
 
 
 def attachment(media_type: str, data: str) -> Attachment:
@@ -140,6 +152,11 @@ def attachment(media_type: str, data: str) -> Attachment:
         return Attachment(media_type, base64.b64decode("".join(data.split()), validate=True))
     except ValueError:
         raise UsageError("An attachment is not valid base64.") from None
+
+
+def wrong_fields(errors: Sequence[Mapping[str, Any]]) -> str:
+    """The first of pydantic's complaints, in one line."""
+    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in errors[:10])
 
 
 def why_it_stopped(outcome: TurnFinished) -> str:

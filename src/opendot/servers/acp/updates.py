@@ -12,7 +12,7 @@ from opendot.agent.transcript import fenced
 from opendot.errors import OpendotError
 from opendot.history import git
 from opendot.history.lines import is_text
-from opendot.servers.wire import Approval, encodable, why_it_stopped
+from opendot.servers.wire import Approval, encodable, visible, why_it_stopped
 from opendot.tools.todos import Todo
 
 _KINDS: dict[str, schema.ToolKind] = {
@@ -28,11 +28,11 @@ _LARGEST_DIFF = 2**20
 _LIVE_OUTPUT = 4000
 
 
-def said(text: str) -> schema.AgentMessageChunk:
+def _said(text: str) -> schema.AgentMessageChunk:
     return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
 
 
-def plan(todos: Sequence[Todo]) -> schema.AgentPlanUpdate:
+def _plan(todos: Sequence[Todo]) -> schema.AgentPlanUpdate:
     entries = [
         schema.PlanEntry(content=todo.content, priority="medium", status=todo.status) for todo in todos
     ]
@@ -45,10 +45,10 @@ def question(approval: Approval) -> tuple[schema.ToolCallUpdate, list[schema.Per
         schema.PermissionOption(option_id=c, name=approval.label(c), kind=kinds.get(c, "allow_always"))
         for c in approval.choices
     ]
-    # Never of the kind `read`, which some clients approve by themselves.
+    # Never of the kind `read`, which some clients approve by themselves. Some show only the title.
     call = schema.ToolCallUpdate(
         tool_call_id=approval.call_id or approval.id,
-        title=approval.text.partition("\n")[0],
+        title=visible(approval.summary),
         kind="execute" if approval.tool == "shell" else "other",
         content=[_shown(approval.text)],
     )
@@ -72,7 +72,7 @@ class Updates:
             case events.TurnStarted(text=text) | events.Steered(text=text) if self._replay:
                 return [schema.UserMessageChunk(content=schema.TextContentBlock(text=text))]
             case events.TextDelta(text):
-                return [said(text)]
+                return [_said(text)]
             case events.ReasoningDelta(text):
                 return [schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text))]
             case events.ToolStarted():
@@ -86,7 +86,7 @@ class Updates:
             case events.ToolFinished():
                 return [await self._finished(event)]
             case events.TodosChanged(todos):
-                return [plan(todos)]
+                return [_plan(todos)]
             case events.Notice(text):
                 return [_aside(text)]
             case events.Retrying(reason):
@@ -164,4 +164,4 @@ class Updates:
 
 
 def _aside(text: str) -> schema.AgentMessageChunk:
-    return said(f"\n\n{fenced(text)}\n\n")
+    return _said(f"\n\n{fenced(text)}\n\n")

@@ -20,7 +20,7 @@ from opendot.servers.http.checks import KnownPlaces, TokenAndSize, origin_of
 from opendot.servers.http.replies import failure, refusal
 from opendot.servers.http.routes import router
 from opendot.servers.sessions import Sessions
-from opendot.servers.wire import Problem, encodable
+from opendot.servers.wire import Problem, encodable, wrong_fields
 
 MAX_BODY = 16 * 2**20
 _FAILURES: dict[int | str, dict[str, Any]] = {
@@ -98,6 +98,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         code = "not_found" if error.status_code == 404 else "usage"
         return refusal(error.status_code, code, f"{error.detail}.", **(error.headers or {}))
     assert isinstance(error, RequestValidationError)
-    wrong = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
     hint = "A body is JSON, sent as application/json." if isinstance(error.body, bytes) else ""
-    return refusal(422, "usage", encodable(wrong), hint)
+    return refusal(422, "usage", encodable(wrong_fields(error.errors())), hint)

@@ -26,6 +26,12 @@ def failure(error: OpendotError) -> JSONResponse:
     return JSONResponse(problem.model_dump(), _STATUSES.get(problem.code, 409))
 
 
+async def hung_up(receive: Receive) -> None:
+    """Returns when the client has gone."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
 class EventStream(Response):
     """Server-sent events. `after` runs to its end however the stream ends, also if it never began."""
 
@@ -48,21 +54,19 @@ class EventStream(Response):
                 async for frame in frames:
                     await write(frame)
 
-        async def hang_up() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-
         async def wind_up() -> None:
             await asyncio.wait([streaming, gone])
             await self._after()
 
-        streaming, gone = asyncio.ensure_future(stream()), asyncio.ensure_future(hang_up())
+        streaming, gone = asyncio.ensure_future(stream()), asyncio.ensure_future(hung_up(receive))
         with suppress(OSError):  # how some servers say that the client has gone
             try:
-                either = [streaming, gone]
-                while not (await asyncio.wait(either, timeout=_PING_SECONDS, return_when="FIRST_COMPLETED"))[
-                    0
-                ]:
+                while True:
+                    await asyncio.wait(
+                        [streaming, gone], timeout=_PING_SECONDS, return_when="FIRST_COMPLETED"
+                    )
+                    if streaming.done() or gone.done():
+                        break
                     await write(": ping\n\n")
             finally:
                 streaming.cancel()

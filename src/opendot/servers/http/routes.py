@@ -1,5 +1,6 @@
 """The routes of the HTTP API."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any
 
@@ -10,8 +11,10 @@ from opendot.agent.agent import Agent
 from opendot.agent.events import Event
 from opendot.agent.model import ModelInfo
 from opendot.agent.threads import in_thread
-from opendot.servers import ledger, offers
-from opendot.servers.http.replies import EventStream
+from opendot.servers import offers
+from opendot.servers.http.replies import EventStream, hung_up
+from opendot.servers.ledger.operations import Diff, Id, Log, Operation, R, Redo, Show, Undo
+from opendot.servers.ledger.replies import Diffs, Moved, Timeline
 from opendot.servers.sessions import Described, Listed, Options, Sessions
 from opendot.servers.wire import Approval, Decision, Input, NotFound, attachment, encodable
 from opendot.workspace.caller import Caller
@@ -170,30 +173,37 @@ async def list_tools(sessions: Held) -> list[offers.Tool]:
     return offers.tools(sessions.agent)
 
 
-async def _perform(operation: ledger.Operation[ledger.R], sessions: Sessions) -> ledger.R:
-    return await operation.perform(sessions.workspace, Caller(plan=sessions.agent.plan))
+async def _perform(operation: Operation[R], request: Request) -> R:
+    """An undo that still waits for the lock when its client gives up must not happen later, unseen."""
+    sessions = await held(request)
+    caller, gone = Caller(plan=sessions.agent.plan), asyncio.ensure_future(hung_up(request.receive))
+    gone.add_done_callback(lambda _: caller.cancel.set())
+    try:
+        return await sessions.perform(operation, caller)
+    finally:
+        gone.cancel()
 
 
-@router.get("/log", tags=["ledger"], description=ledger.Log.__doc__)
-async def log(sessions: Held, query: Annotated[ledger.Log, Query()]) -> ledger.Timeline:
-    return await _perform(query, sessions)
+@router.get("/log", tags=["ledger"], description=Log.__doc__)
+async def log(request: Request, query: Annotated[Log, Query()]) -> Timeline:
+    return await _perform(query, request)
 
 
-@router.get("/actions/{id}", tags=["ledger"], description=ledger.Show.__doc__)
-async def show(sessions: Held, id: Annotated[ledger.Id, Path()]) -> ledger.Diffs:
-    return await _perform(ledger.Show(id=id), sessions)
+@router.get("/actions/{id}", tags=["ledger"], description=Show.__doc__)
+async def show(request: Request, id: Annotated[Id, Path()]) -> Diffs:
+    return await _perform(Show(id=id), request)
 
 
-@router.post("/diff", tags=["ledger"], description=ledger.Diff.__doc__)
-async def diff(sessions: Held, which: ledger.Diff | None = None) -> ledger.Diffs:
-    return await _perform(which or ledger.Diff(), sessions)
+@router.post("/diff", tags=["ledger"], description=Diff.__doc__)
+async def diff(request: Request, which: Diff | None = None) -> Diffs:
+    return await _perform(which or Diff(), request)
 
 
-@router.post("/undo", tags=["ledger"], description=ledger.Undo.__doc__)
-async def undo(sessions: Held, which: ledger.Undo | None = None) -> ledger.Moved:
-    return await _perform(which or ledger.Undo(), sessions)
+@router.post("/undo", tags=["ledger"], description=Undo.__doc__)
+async def undo(request: Request, which: Undo | None = None) -> Moved:
+    return await _perform(which or Undo(), request)
 
 
-@router.post("/redo", tags=["ledger"], description=ledger.Redo.__doc__)
-async def redo(sessions: Held, which: ledger.Redo | None = None) -> ledger.Moved:
-    return await _perform(which or ledger.Redo(), sessions)
+@router.post("/redo", tags=["ledger"], description=Redo.__doc__)
+async def redo(request: Request, which: Redo | None = None) -> Moved:
+    return await _perform(which or Redo(), request)

@@ -12,11 +12,12 @@ from ag_ui import core
 from opendot.agent import events
 from opendot.agent.agent import Agent
 from opendot.agent.conversation import Busy
+from opendot.agent.threads import in_thread
 from opendot.errors import OpendotError, UsageError
-from opendot.servers.commands import command_in, obey
+from opendot.servers import commands
 from opendot.servers.http.agui import incoming
 from opendot.servers.http.agui.translation import Translation
-from opendot.servers.ledger import Log, abridged
+from opendot.servers.ledger.replies import PATHS_SHOWN, abridged
 from opendot.servers.runs import ClientCall, Run
 from opendot.servers.sessions import Sessions
 from opendot.servers.wire import Approval, Problem, encodable, why_it_stopped
@@ -30,7 +31,6 @@ _ALTER_STATE = (
     events.ToolStarted,
     events.ToolFinished,
     events.Delegated,
-    events.TurnFinished,
 )
 
 Stream = AsyncIterator[core.BaseEvent]
@@ -46,6 +46,8 @@ class Thread:
         self._translation = Translation()
         self._turns: dict[str, int] = {}
         """The turn that each of the client's messages began, along the branch that the client is on."""
+        self._commands: set[str] = set()
+        """The client's messages that were commands."""
         self._cleared = False
         self._background = ""
         self._state: dict[str, Any] = {}
@@ -69,14 +71,8 @@ class Thread:
                 if self.turn:
                     await self.turn.stop()
                 self.turn, self._translation = None, Translation()
-                if said and (command := command_in(incoming.text_of(said[-1]))):
-                    sessions.check_idle(agent)
-                    self._cleared |= command[0] == "clear"
-                    reply = events.TextDelta(await obey(agent, *command))
-                    for event in (*self._translation.of(reply), *self._translation.close()):
-                        yield event
-                    async for event in self._delta(agent, ledger=True):
-                        yield event
+                if said and (command := commands.command_in(incoming.text_of(said[-1]))):
+                    self._obey(agent, said[-1].id, *command)
                 elif given.messages:
                     self._begin(agent, given, said)
             if self.turn:
@@ -129,18 +125,27 @@ class Thread:
                 self._translation.open_calls.pop(id, None)
         return True
 
+    def _obey(self, agent: Agent, message: str, name: str, rest: str) -> None:
+        if message in self._commands and name in ("undo", "redo"):  # a retry, or a regenerated reply
+            raise UsageError(f"That /{name} was already received.", "To repeat it, send a new message.")
+        self.turn = commands.begin(self._sessions, agent, name, rest)
+        self._commands.add(message)
+        self._cleared |= name == "clear"
+
     def _begin(self, agent: Agent, given: core.RunAgentInput, said: Sequence[core.Message]) -> None:
         async def ask(call: ClientCall) -> Result:
             return await turn.call(call)
 
         self._sessions.check_idle(agent)
         # Those that an earlier turn took but never answered are in the conversation already.
-        said = [*(message for message in said[:-1] if message.id not in self._turns), *said[-1:]]
+        taken = self._turns.keys() | self._commands
+        said = [*(message for message in said[:-1] if message.id not in taken), *said[-1:]]
         earlier = given.messages[: len(given.messages) - len(said)]
         tools = incoming.tools_of(given, {tool.name for tool in agent.tools}, ask)
         attachments = [each for message in said for each in incoming.attachments_of(message)]
-        if not said and agent.session.last_turn and not isinstance(earlier[-1], core.ToolMessage):
-            return
+        answered = agent.session.last_turn or any(isinstance(m, core.AssistantMessage) for m in earlier)
+        if answered and not said and not isinstance(earlier[-1], core.ToolMessage):
+            return  # the client only wants the state
         self._follow_edits(agent, earlier, said)
         known = bool(agent.session.state.messages)
         # The client keeps showing what was cleared. With nothing said, the last message is a late tool result.
@@ -175,18 +180,20 @@ class Thread:
                     yield event
             last = item if isinstance(item, events.TurnFinished) else last
             if isinstance(item, _ALTER_STATE):
-                acted = isinstance(item, events.ActionRecorded | events.TurnFinished)
-                async for event in self._delta(agent, ledger=acted):
+                async for event in self._delta(agent, ledger=isinstance(item, events.ActionRecorded)):
                     yield event
         for event in translation.close():
             yield event
         if outcome:
             self._pausing = True
             yield core.RunFinishedEvent(**ids, outcome=outcome)
-        elif last is None or last.stop_reason == "interrupted":
+            return
+        async for event in self._delta(agent, ledger=True):
+            yield event
+        if last.stop_reason == "interrupted" if last else turn.cut_short:
             yield core.RunFinishedEvent(**ids, outcome=core.RunFinishedCancelledOutcome())
-        elif last.stop_reason == "done":
-            yield core.RunFinishedEvent(**ids, result=last.as_json())
+        elif last is None or last.stop_reason == "done":
+            yield core.RunFinishedEvent(**ids, result=last and last.as_json())
         else:
             yield core.RunErrorEvent(message=why_it_stopped(last), code=last.stop_reason)
 
@@ -208,8 +215,10 @@ class Thread:
             "subagents": copy.deepcopy(self._translation.subagents),
         }
         if ledger:
-            timeline = await Log(last=_RECORDS_SHOWN).perform(agent.workspace, agent.caller())
-            state["ledger"] = [abridged(record.model_dump()) for record in timeline.records]
+            records = await in_thread(
+                lambda: agent.workspace.log(last=_RECORDS_SHOWN, most_changes=PATHS_SHOWN)
+            )
+            state["ledger"] = [encodable(abridged(record.as_json(), record.omitted)) for record in records]
         return state
 
     async def _delta(self, agent: Agent, *, ledger: bool) -> Stream:

@@ -1,0 +1,1 @@
+"""log, show, diff, undo and redo, as every server offers them."""
