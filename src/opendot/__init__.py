@@ -1,28 +1,23 @@
 """A terminal AI agent that is safe to run on real files, because its work can be undone."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from opendot.lazy import on_first_use
 
 if TYPE_CHECKING:
     from opendot.agent import Agent, run_agent
     from opendot.errors import OpendotError
     from opendot.tools.tool import tool
     from opendot.workspace import Workspace
+else:  # so that `opendot log` does not pay for the agent
+    __getattr__ = on_first_use(
+        __name__,
+        Agent="opendot.agent",
+        OpendotError="opendot.errors",
+        Workspace="opendot.workspace",
+        run_agent="opendot.agent",
+        tool="opendot.tools.tool",
+    )
 
 __version__ = "0.1.0"
 __all__ = ["Agent", "OpendotError", "Workspace", "run_agent", "tool"]
-
-# Loaded on first use, so that `opendot log` does not pay for the agent.
-_MODULES = {
-    "Agent": "opendot.agent",
-    "run_agent": "opendot.agent",
-    "OpendotError": "opendot.errors",
-    "tool": "opendot.tools.tool",
-    "Workspace": "opendot.workspace",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'opendot' has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name]), name)

@@ -3,10 +3,11 @@ import threading
 
 import pytest
 
-from opendot.agent import journal
+from opendot.agent import session_file
 from opendot.agent.forgetting import forget_in_sessions
 from opendot.agent.messages import UserMessage
-from opendot.agent.session import Session, sessions_folder
+from opendot.agent.saved import sessions_folder
+from opendot.agent.session import Session
 from opendot.errors import OpendotError
 from opendot.settings import load
 from tests.scripted import Say, call
@@ -118,7 +119,7 @@ def test_lines_that_are_added_during_a_rewrite_are_kept(tmp_path):
             adding.join()
         return [line for line in lines if line.entry != UserMessage("doomed")]
 
-    assert journal.rewrite(tmp_path / f"{session.id}.jsonl", change)
+    assert session_file.rewrite(tmp_path / f"{session.id}.jsonl", change)
     assert Session.load(tmp_path, session.id).context() == [UserMessage("late")]
 
 

@@ -112,6 +112,11 @@ async def test_an_empty_answer_gets_one_reminder(either, make):
     assert only(e.Notice, events)[0].text == "The model gave no answer."
 
 
+async def test_a_model_that_went_back_to_work_is_reminded_again(server, make):
+    server.add("", call("glob", pattern="*"), "", "Here.")
+    assert (await make().run("go")).response == "Here."
+
+
 async def test_a_cut_off_answer_is_continued(either, make):
     either.add(Say("The first ha", cut_off=True), "lf and the rest.")
     assert (await make().run("go")).response == "The first half and the rest."
@@ -141,6 +146,8 @@ async def test_a_mangled_call_is_repaired_when_nothing_is_lost(sent, server, mak
         (Call("write", '{"path": "a.txt", "content": "half of'), "not a JSON object"),
         (Say(calls=[Call("write", '{"path": "a.txt", "content": "half of')], cut_off=True), "cut off"),
         (Say(calls=[call("write", path="a.txt", content="half of")], cut_off=True), "cut off"),
+        (Call("shell", '{"command": "touch a.txt", "timeout": NaN}'), "not a JSON object"),
+        (Call("shell", '{"command": "touch a.txt", "timeout": 1e999}'), "not a JSON object"),
         (Call("shell", "touch a.txt"), "not a JSON object"),
         (Call("shell", '"touch a.txt"'), "not a JSON object"),
         (Call("shell", '["touch a.txt"]'), "not a JSON object"),
@@ -183,6 +190,7 @@ async def test_retrying_gives_up_and_the_next_turn_works(server, make):
     agent = make()
     failed = await agent.run("go")
     assert (failed.exit_code, len(server.requests)) == (1, 5)
+    assert "is running" not in failed.hint
     assert (await agent.run("again")).stop_reason == "done"
 
 

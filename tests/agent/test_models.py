@@ -73,6 +73,24 @@ async def test_switching_provider_sends_neither_key_to_the_others_server(server,
     assert [request.headers["authorization"] for request in server.requests] == ["Bearer local-key"]
 
 
+async def test_a_provider_that_only_litellm_knows_is_another_provider_too(server, make, home):
+    with ScriptedServer() as other:
+        save_key(home / ".opendot", "HOSTED_VLLM_API_KEY", "their-key")
+        save_key(home / ".opendot", "HOSTED_VLLM_API_BASE", other.url)
+        agent = make()
+        agent.set_model("hosted_vllm/ours")
+        await agent.run("hi")
+        assert [request.headers["authorization"] for request in other.requests] == ["Bearer their-key"]
+
+        save_key(home / ".opendot", "OPENAI_API_KEY", "openai-key")
+        save_key(home / ".opendot", "OPENAI_API_BASE", other.url)
+        agent = make(model="hosted_vllm/ours")
+        agent.set_model("openai/second")
+        await agent.run("hi")
+        assert other.requests[-1].headers["authorization"] == "Bearer openai-key"
+    assert not server.requests
+
+
 def test_the_catalogue_has_prices_and_no_retired_models():
     models = {model.name: model for model in catalogue()}
     assert "deepseek/deepseek-chat" not in models

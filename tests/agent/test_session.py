@@ -7,6 +7,8 @@ import pytest
 from opendot import OpendotError
 from opendot.agent import events as e
 from opendot.agent.conversation import Busy
+from opendot.agent.messages import UserMessage
+from opendot.agent.session import Session
 from opendot.tools.todos import Todo
 from tests.agent.watching import events_of, only
 from tests.scripted import Say, call
@@ -113,6 +115,45 @@ async def test_a_rewind_takes_the_todos_back_and_keeps_the_other_branch(server, 
     again.rewind(2, after=True)
     assert again.todos == (Todo("two"),)
     assert [turn.turn for turn in again.turns()] == [1, 2]
+
+
+async def test_a_rewind_past_the_news_of_an_undo_tells_it_again(server, make):
+    agent = make()
+    await agent.run('call write {"path": "a.txt", "content": "x"}')
+    agent.workspace.undo()
+    await agent.run("two")
+    agent.rewind(2)
+    await agent.run("instead")
+    assert "undo" in server.requests[-1].prompt and "a.txt" in server.requests[-1].prompt
+
+
+def test_what_could_not_be_saved_stays_in_the_context_and_is_saved_with_the_next(tmp_path):
+    (folder := tmp_path / "sessions").mkdir()
+    session = Session(folder)
+    session.begin_turn("go")
+    folder.rename(tmp_path / "away")
+    folder.touch()
+    with pytest.raises(OpendotError, match="could not be saved"):
+        session.add(UserMessage("one"))
+    folder.unlink()
+    (tmp_path / "away").rename(folder)
+    session.add(UserMessage("two"))
+    assert (
+        session.context() == Session.load(folder, None).context() == [UserMessage("one"), UserMessage("two")]
+    )
+
+
+async def test_one_unreadable_session_hides_no_other(make):
+    agent = make()
+    await agent.run("hi")
+    agent.rename("mine")
+    file_of(agent).with_stem("folder").mkdir()
+    file_of(agent).with_stem("link").symlink_to("nowhere")
+    titles = {info.id: info.title for info in agent.sessions()}
+    assert titles[agent.session.id] == "mine" and "cannot be read" in titles["folder"]
+    assert make(session="mine").session.id == agent.session.id
+    with pytest.raises(OpendotError, match="cannot be read"):
+        agent.resume("folder")
 
 
 async def test_a_fork_goes_its_own_way(server, make):

@@ -177,3 +177,11 @@ def test_a_failure_is_shown_with_its_call_and_a_commands_last_words(ask, server)
     )
     shown = ask("go").stderr
     assert "! read first: first does not exist" in shown and "the 2nd cause [Exit status 3]" in shown
+
+
+def test_a_server_that_reports_no_tokens_still_meets_the_token_limit(ask, server):
+    server.add(*[Say(calls=[call("glob", pattern="*")], usage=(0, 0))] * 3)
+    usage = json.loads(ask("go", "--tokens", "1500", "--json", status=4).stdout)["usage"]
+    assert len(server.requests) == 2
+    assert usage["input_tokens"] == pytest.approx(sum(each.tokens for each in server.requests), rel=0.2)
+    assert usage["output_tokens"] > 0

@@ -108,9 +108,10 @@ class OpenAI:
                 yield chunk({"tool_calls": [{"index": index, **part}]})
         yield END_OF_CONTENT
         yield chunk({}, "length" if say.cut_off else "tool_calls" if say.calls else "stop")
-        yield chunk(
-            usage={"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
-        )
+        if any(usage):
+            yield chunk(
+                usage={"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
+            )
         yield b"data: [DONE]\n\n"
 
 

@@ -31,7 +31,7 @@ class Say:
     cut_off: bool = False
     """Ends as if the output limit was reached."""
     usage: tuple[int, int] | None = None
-    """Input and output tokens. By default, a quarter of the characters."""
+    """Input and output tokens. By default, a quarter of the characters. OpenAI's format leaves out (0, 0)."""
     delay: float = 0
     """Seconds between chunks."""
     hold: threading.Event | None = None

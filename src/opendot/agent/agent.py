@@ -17,21 +17,22 @@ from opendot.agent.delegation import delegate_tool
 from opendot.agent.events import Compacted, Event, TurnFinished
 from opendot.agent.forgetting import forget_destroyed
 from opendot.agent.kit import Hooks, Kit
-from opendot.agent.loop import Loop, overhead
-from opendot.agent.messages import note
+from opendot.agent.loop import Loop
 from opendot.agent.model import Model, ModelInfo
 from opendot.agent.options import Tools, adjusted, as_tools, model_was_flagged
 from opendot.agent.outcome import play
 from opendot.agent.prompt import system_prompt
-from opendot.agent.threads import background, in_thread, iterate, wait_for_a_lull
+from opendot.agent.threads import in_thread, iterate, wait_for_a_lull
 from opendot.agent.toolbox import Toolbox
 from opendot.agent.turn import Approver, Steering, Turn
+from opendot.agent.wire import overhead_tokens
 from opendot.connectors import Server
 from opendot.errors import OpendotError, UsageError
 from opendot.extensions import personas
 from opendot.history.records import Record
 from opendot.settings import Settings, load
 from opendot.tools import memory
+from opendot.tools.threads import background
 from opendot.tools.todos import TodoStore, todo_tools
 from opendot.tools.tool import Attachment, Tool, tool
 from opendot.workspace import Workspace
@@ -182,19 +183,10 @@ class Agent(Conversation):
         """
         if not (text.strip() or context.strip() or attachments):
             raise UsageError("The message is empty.", "Say what you want done.")
-        extra = as_tools(tools)
+        text, extra = text if text.strip() else "See what is attached.", as_tools(tools)
 
         async def converse() -> None:
-            loop = await self._new_loop(turn, extra)
-            self.session.begin_turn(text)
-            try:
-                await loop.tell_news()
-                while self._notes:
-                    self.session.add(note(self.workspace.mask(self._notes.pop(0))))
-                await loop.say(text or "See what is attached.", context, attachments)
-                await loop.run()
-            finally:
-                turn.response = loop.response
+            await (await self._new_loop(turn, extra)).converse(text, context, attachments, self._notes)
 
         await self._settled()
         turn = self._new_turn()
@@ -306,9 +298,9 @@ class Agent(Conversation):
     @property
     def context_used(self) -> tuple[int, int | None]:
         """The tokens in the context, and the model's window if that is known."""
-        info = self._choice.info
+        info, state = self._choice.info, self.session.state
         fixed = (
-            0 if self.session.state.measured else overhead(self._prompt(), self._toolbox(()), self.session)
+            0 if state.measured else overhead_tokens(self._prompt(), self._toolbox(()).offered(state.tools))
         )
         window = self._choice.windows.get(info.name, info.window) if info else None
         return self.session.context_tokens(fixed), window

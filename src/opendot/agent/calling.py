@@ -10,8 +10,8 @@ from functools import partial
 from inspect import isasyncgen
 
 from opendot.agent.events import Event, ModelCall, Notice, Purpose, Retrying, Usage
-from opendot.agent.journal import Called
 from opendot.agent.model import Meter, Model, Reply, Request, TransientError
+from opendot.agent.session_file import Called
 from opendot.agent.telemetry import span
 from opendot.agent.turn import Turn
 from opendot.errors import OpendotError

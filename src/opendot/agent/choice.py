@@ -4,13 +4,12 @@ import asyncio
 from concurrent.futures import Future
 from dataclasses import replace
 
-from opendot.agent.catalogue import describe, keyed_default
-from opendot.agent.litellm_model import LiteLLMModel
+from opendot.agent.catalogue import keyed_default
+from opendot.agent.litellm_model import LiteLLMModel, same_provider
 from opendot.agent.model import Model, ModelInfo
-from opendot.agent.providers import PROVIDERS
 from opendot.agent.telemetry import start_log
-from opendot.agent.threads import background
 from opendot.settings import Settings
+from opendot.tools.threads import background
 
 
 class ModelChoice:
@@ -65,14 +64,7 @@ class ModelChoice:
         settings, chosen = self.settings, self.chosen
         if chosen is not None and not isinstance(chosen, str):
             return chosen
-        if chosen and _provider(chosen) != _provider(settings.model or ""):
+        if chosen and (settings.api_base or settings.api_key) and not same_provider(chosen, settings):
             # They were given for another provider, and a key must not reach the wrong server.
             settings = replace(settings, api_base=None, api_key=None)
         return LiteLLMModel(replace(settings, model=chosen or settings.model))
-
-
-def _provider(model: str) -> str:
-    if known := describe(model):
-        return known.provider
-    prefix = model.partition("/")[0].removesuffix("_chat")
-    return prefix if any(prefix == provider.name for provider in PROVIDERS) else "openai"

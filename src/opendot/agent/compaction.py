@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from opendot.agent.calling import call_model
 from opendot.agent.events import Compacted, Compacting, Event
-from opendot.agent.journal import Began, Ended, Summarised
 from opendot.agent.messages import (
     BYTES_PER_TOKEN,
     AssistantMessage,
@@ -17,6 +16,7 @@ from opendot.agent.messages import (
 )
 from opendot.agent.model import Model, Overflow, Request
 from opendot.agent.session import Session
+from opendot.agent.session_file import Began, Ended, Summarised
 from opendot.agent.turn import Turn
 from opendot.errors import OpendotError
 from opendot.tools.todos import render_todos

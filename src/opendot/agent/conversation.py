@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from opendot.agent import transcript
 from opendot.agent.events import Event, ModelCall, Usage
-from opendot.agent.journal import Cleared, Named
-from opendot.agent.session import Session, SessionInfo, TurnInfo, list_sessions, sessions_folder
+from opendot.agent.saved import SessionInfo, list_sessions, sessions_folder
+from opendot.agent.session import Session, TurnInfo
+from opendot.agent.session_file import Cleared, Named
 from opendot.agent.turn import Turn
 from opendot.errors import OpendotError
 from opendot.settings import Settings

@@ -52,10 +52,13 @@ def prepare(reply: Reply, tools: Mapping[str, Tool], used_ids: Collection[str]) 
         # Local servers repeat ids or leave them out.
         id = call.id if call.id and call.id not in taken else f"call_{secrets.token_hex(6)}"
         taken.add(id)
-        tool, arguments, problem = _named(tools, call.name), {}, ""
+        tool, problem = _named(tools, call.name), ""
         try:
             arguments = parse_arguments(call.arguments)
-        except ValueError as error:
+            # Python reads NaN and 1e999, but a provider would refuse every request that held them.
+            text = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
+        except (ValueError, RecursionError) as error:
+            arguments, text = {}, "{}"
             problem = f"The arguments are not a JSON object ({error}), so nothing ran. Send the call again."
         if reply.cut_off and index == len(reply.message.calls):
             # Even if it parses: some providers close the brackets of whatever was written so far.
@@ -63,7 +66,7 @@ def prepare(reply: Reply, tools: Mapping[str, Tool], used_ids: Collection[str]) 
         if tool is None:
             problem = f"There is no tool {call.name!r}. {suggest(call.name, tools)}"
         name = tool.name if tool else re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
-        call = ToolCall(id, name, json.dumps(arguments, ensure_ascii=False).encode(errors="replace").decode())
+        call = ToolCall(id, name, text.encode(errors="replace").decode())
         prepared.append(Prepared(call, arguments, None if problem else tool, problem))
     return prepared
 

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from opendot.agent import journal
+from opendot.agent import session_file
 from opendot.agent.arguments import parse_arguments
 from opendot.agent.events import Action
-from opendot.agent.journal import Acted, Ended, Entry, Knew, Line, Summarised
 from opendot.agent.mentions import ATTACHED
 from opendot.agent.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage, note
-from opendot.agent.session import sessions_folder
+from opendot.agent.saved import sessions_folder
+from opendot.agent.session_file import Acted, Ended, Entry, Knew, Line, Summarised
 from opendot.errors import OpendotError
 from opendot.history.records import Record
 from opendot.history.states import ancestors
@@ -51,7 +51,7 @@ def forget_in_sessions(settings: Settings, paths: Sequence[str]) -> int:
     forgotten, changed, failed = _Paths(settings.root, paths), 0, []
     for file in sorted(sessions_folder(settings.data).glob("*.jsonl")) if paths else ():
         try:
-            changed += journal.rewrite(file, lambda lines: _erased(lines, forgotten))
+            changed += session_file.rewrite(file, lambda lines: _erased(lines, forgotten))
         except (OpendotError, OSError) as error:
             failed.append(f"{file} ({getattr(error, 'message', error)})")
     if failed:

@@ -1,7 +1,8 @@
 """A `Model` for every provider, through LiteLLM."""
 
+import gc
 import os
-import re
+import threading
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
@@ -10,14 +11,16 @@ import msgspec
 
 from opendot.agent.catalogue import default_model, describe
 from opendot.agent.events import ReasoningDelta, TextDelta, Usage
-from opendot.agent.messages import AssistantMessage, ToolCall
-from opendot.agent.model import Meter, ModelInfo, NoModel, Overflow, Reply, Request, TransientError
+from opendot.agent.failures import NoVision, explain
+from opendot.agent.messages import AssistantMessage, ToolCall, estimate_tokens, text_tokens
+from opendot.agent.model import Meter, ModelInfo, NoModel, Reply, Request
 from opendot.agent.providers import provider_named
 from opendot.agent.threads import relayed
-from opendot.agent.wire import chat_messages, tool_schemas
+from opendot.agent.wire import chat_messages, mark_for_caching, overhead_tokens, tool_schemas
 from opendot.errors import OpendotError
 from opendot.settings import Settings
 from opendot.tools import llm
+from opendot.tools.collector import held_off
 
 _Stream = AsyncGenerator[TextDelta | ReasoningDelta | Meter | Reply, None]
 
@@ -38,16 +41,57 @@ _CLOUD_OPTIONS = {
     "vertex_ai": {"vertex_project": "VERTEXAI_PROJECT", "vertex_location": "VERTEXAI_LOCATION"},
 }
 _OPAQUE_FIELDS = ("thinking_blocks", "reasoning_items")
-_OVERFLOW = re.compile(
-    r"context[ _](length|window|size)|maximum (context|prompt)|(prompt|input) is too long"
-    r"|too many (input )?tokens|exceeds the maximum number of tokens|request_too_large",
-    re.IGNORECASE,
-)
-_NO_VISION = re.compile(r"image|multi-?modal|vision", re.IGNORECASE)
-_NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota")
-_UNREACHABLE = re.compile(r"^(Cannot connect to host|Connection error)")
-_JSON_MESSAGE = re.compile(r'"(?:message|error)":\s*"((?:[^"\\]|\\.)*)"')
-_WRAPPING = re.compile(r"^((litellm\.)?\w+(Error|Exception|Timeout)\s*[:-]\s*)+")
+_ours_alone = threading.Event()
+
+
+def claim_litellm() -> None:
+    """For a process in which only opendot uses LiteLLM, before any model is made. It saves 0.3 s.
+
+    LiteLLM's token counter is switched off for the whole process, and all that exists once it has loaded is
+    kept from the cycle collector for good.
+    """
+    _ours_alone.set()
+
+
+def _litellm() -> Any:
+    with held_off():
+        litellm = llm.load()
+        if _ours_alone.is_set() and not litellm.disable_token_counter:
+            vars(litellm)["disable_token_counter"] = True  # or the first reply waits for a tokenizer
+            gc.freeze()
+    return litellm
+
+
+def same_provider(name: str, settings: Settings) -> bool:
+    """Whether this model goes to the provider of the one that `settings` name."""
+    try:
+        theirs = _routed(settings.model, settings)[0] if settings.model else "openai"
+    except NoModel:
+        return False
+    return provider_named(_routed(name, settings)[0]) == provider_named(theirs)
+
+
+def _routed(name: str, settings: Settings) -> tuple[str, str]:
+    """The provider's prefix, and the name by which LiteLLM reaches the model."""
+    litellm, known = _litellm(), describe(name)
+    prefix, slash, bare = name.partition("/")
+    if slash and prefix == "ollama":
+        return prefix, f"ollama_chat/{bare}"  # only this route has native tool calls
+    if slash and prefix in litellm.provider_list:
+        return prefix, name
+    if known and known.provider in litellm.provider_list:
+        return known.provider, f"{known.provider}/{name}"
+    if settings.api_base or provider_named("openai").base(settings.keys):
+        return "openai", f"openai/{name}"
+    if name.startswith("gemini"):
+        return "gemini", f"gemini/{name}"
+    try:
+        return litellm.get_llm_provider(name)[1], name
+    except litellm.BadRequestError:
+        raise NoModel(
+            f"No provider is known for the model {name!r}.",
+            f"Put the provider first, as in ollama/{name}, or give a server with --api-base.",
+        ) from None
 
 
 class LiteLLMModel:
@@ -55,16 +99,15 @@ class LiteLLMModel:
 
     def __init__(self, settings: Settings) -> None:
         name = settings.model or default_model(settings)
-        self._litellm: Any = llm.load()
-        known = describe(name)
-        prefix, self._route = self._routed(name, known, settings)
+        self._litellm = _litellm()
+        prefix, self._route = _routed(name, settings)
         self._provider = provider = provider_named(prefix)
         self._base = settings.api_base or provider.base(settings.keys)
         self._key = settings.api_key or provider.key(settings.keys)
         if not self._key and not self._base and provider.key_variables:
-            raise NoModel(f"{name} needs a key.", self._key_hint())
+            raise NoModel(f"{name} needs a key.", provider.key_hint)
         # A model that the catalogue lacks is offered images until it refuses one.
-        self.info = replace(known or ModelInfo(name, vision=True), provider=provider.name)
+        self.info = replace(describe(name) or ModelInfo(name, vision=True), provider=provider.name)
         self._options: dict[str, Any] = {
             "temperature": settings.temperature,
             "reasoning_effort": settings.reasoning_effort,
@@ -74,34 +117,9 @@ class LiteLLMModel:
             length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
             self._options["num_ctx"] = window = int(length) if length.isdecimal() else _OLLAMA_WINDOW
             self.info = replace(self.info, window=window)
-        elif self._base and not self._key and provider.key_variables:
-            self._key = _NO_KEY  # a local server needs none, but the client library does
-        if prefix == "anthropic" or (prefix in _CACHE_MARKING_PROVIDERS and "claude" in name):
-            self._options["cache_control_injection_points"] = [
-                {"location": "message", "role": "system"},
-                {"location": "message", "index": -1},
-            ]
-
-    def _routed(self, name: str, known: ModelInfo | None, settings: Settings) -> tuple[str, str]:
-        """The provider's prefix, and the name by which LiteLLM reaches the model."""
-        prefix, slash, bare = name.partition("/")
-        if slash and prefix == "ollama":
-            return prefix, f"ollama_chat/{bare}"  # only this route has native tool calls
-        if slash and prefix in self._litellm.provider_list:
-            return prefix, name
-        if known and known.provider in self._litellm.provider_list:
-            return known.provider, f"{known.provider}/{name}"
-        if settings.api_base or provider_named("openai").base(settings.keys):
-            return "openai", f"openai/{name}"
-        if name.startswith("gemini"):
-            return "gemini", f"gemini/{name}"
-        try:
-            return self._litellm.get_llm_provider(name)[1], name
-        except self._litellm.BadRequestError:
-            raise NoModel(
-                f"No provider is known for the model {name!r}.",
-                f"Put the provider first, as in ollama/{name}, or give a server with --api-base.",
-            ) from None
+        # A local server needs no key, but the client library does.
+        self._sent_key = self._key or (_NO_KEY if provider.key_variables else None)
+        self._marks_cache = prefix == "anthropic" or (prefix in _CACHE_MARKING_PROVIDERS and "claude" in name)
 
     def stream(self, request: Request) -> _Stream:
         # LiteLLM imports and counts tokens on its loop, and its connections stay bound to that loop.
@@ -109,6 +127,8 @@ class LiteLLMModel:
 
     async def _stream(self, request: Request) -> _Stream:
         messages = chat_messages(request, self.info)
+        if self._marks_cache:
+            mark_for_caching(messages)
         chunks = []
         try:
             response = await self._litellm.acompletion(
@@ -116,7 +136,7 @@ class LiteLLMModel:
                 messages=messages,
                 tools=tool_schemas(request.tools) or None,
                 api_base=self._base,
-                api_key=self._key,
+                api_key=self._sent_key,
                 stream=True,
                 stream_options={"include_usage": True},
                 max_retries=0,
@@ -133,14 +153,18 @@ class LiteLLMModel:
                             yield ReasoningDelta(reasoning)
                         if choice.delta.content:
                             yield TextDelta(choice.delta.content)
+                    if getattr(response, "sent_stream_usage", False):
+                        # That was the last. Asked for more, LiteLLM would only assemble and price the reply
+                        # again for its own log.
+                        break
             finally:
                 await response.aclose()
-            reply = self._reply(self._litellm.stream_chunk_builder(chunks, messages=messages))
+            reply = self._reply(self._litellm.stream_chunk_builder(chunks, messages=messages), request)
         except Exception as error:
             raise self._explained(error, request) from error
         yield reply
 
-    def _reply(self, whole: Any) -> Reply:
+    def _reply(self, whole: Any, request: Request) -> Reply:
         if whole is None or not whole.choices:
             return Reply(AssistantMessage())
         choice = whole.choices[0]
@@ -158,7 +182,14 @@ class LiteLLMModel:
             self.info.name,
             {name: msgspec.to_builtins(fields[name]) for name in _OPAQUE_FIELDS if fields.get(name)},
         )
-        usage, priced = self._usage(whole.usage)
+        counts = whole.usage
+        if not counts.prompt_tokens:  # a server that reports none must still meet the limits
+            sent = overhead_tokens(request.system, request.tools) + estimate_tokens(request.messages)
+            written = estimate_tokens([message]) + text_tokens(message.reasoning)
+            counts = self._litellm.Usage(
+                prompt_tokens=sent, completion_tokens=counts.completion_tokens or written
+            )
+        usage, priced = self._usage(counts)
         return Reply(message, usage, cut_off=choice.finish_reason == "length", priced=priced)
 
     def _usage(self, counts: Any) -> tuple[Usage, bool]:
@@ -179,54 +210,13 @@ class LiteLLMModel:
         except Exception:  # LiteLLM has no one type for a model that it cannot price
             return None
 
-    def _key_hint(self) -> str:
-        page = f" Keys are issued at {self._provider.key_page}" if self._provider.key_page else ""
-        return f"Set {self._provider.key_variable}, or type /provider in the chat.{page}"
-
     def _explained(self, error: Exception, request: Request) -> OpendotError:
-        """LiteLLM's error as one that says whether to retry, to compact, or what the user can do."""
-        error = getattr(error, "original_exception", None) or error
-        status = getattr(error, "status_code", None)
-        raw = str(getattr(error, "message", error))
-        said = inner[1].replace("\\", "") if (inner := _JSON_MESSAGE.search(raw)) else _WRAPPING.sub("", raw)
-        if _UNREACHABLE.search(said):
-            said = "its server cannot be reached"
-        if self._key and self._key != _NO_KEY:
-            said = said.replace(self._key, "[key]")
-        text = f"{self.info.name}: {said.partition('Traceback')[0].strip()[:600].rstrip('.')}."
-        if status in (401, 403):
-            return OpendotError(text, self._key_hint())
-        if status != 429 and (
-            isinstance(error, self._litellm.ContextWindowExceededError)
-            or status == 413
-            or _OVERFLOW.search(raw)
-        ):
-            return Overflow(text)
-        has_images = any(getattr(message, "attachments", ()) for message in request.messages)
-        if has_images and self.info.vision and self.info.input_price is None and _NO_VISION.search(said):
-            self.info = replace(self.info, vision=False)
-            return TransientError(f"{self.info.name} takes no images, so they are left out.", retry_after=0)
-        if status == 402 or _NO_CREDIT.search(raw):
-            return OpendotError(text, "Check the account's credit, or choose another model.")
-        if status == 404:
-            return OpendotError(
-                text, "Check the model's name" + (" and the API base." if self._base else ".")
-            )
-        if isinstance(status, int) and (status in (408, 409, 429) or status >= 500):
-            hint = (
-                f"Check that the server at {self._base} is running."
-                if self._base
-                else "Try again in a while."
-            )
-            return TransientError(text, hint, retry_after=_retry_after(error))
-        return OpendotError(
-            text, "The provider refused the request. Check the settings, or try another model."
+        info = self.info
+        unproven = info.vision and info.input_price is None
+        images = unproven and any(getattr(message, "attachments", ()) for message in request.messages)
+        problem = explain(
+            error, info.name, self._provider, base=self._base, key=self._key, tried_images=images
         )
-
-
-def _retry_after(error: Exception) -> float | None:
-    headers = getattr(error, "litellm_response_headers", None) or {}
-    try:
-        return max(0.0, float(headers.get("retry-after", "")))
-    except ValueError:
-        return None
+        if isinstance(problem, NoVision):
+            self.info = replace(info, vision=False)
+        return problem

@@ -1,6 +1,5 @@
 """The agent loop: call the model, run its tools, and repeat until it answers."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,21 +22,23 @@ from opendot.agent.events import (
     TextDelta,
     TodosChanged,
 )
-from opendot.agent.journal import Called, Knew, Planned
 from opendot.agent.mentions import attach
-from opendot.agent.messages import AssistantMessage, UserMessage, note, text_tokens
+from opendot.agent.messages import AssistantMessage, UserMessage, clip, note
 from opendot.agent.model import Model, Overflow, Reply, Request
 from opendot.agent.session import Session
+from opendot.agent.session_file import Called, Knew, Planned
 from opendot.agent.threads import in_thread
 from opendot.agent.toolbox import Toolbox
 from opendot.agent.turn import Turn
-from opendot.agent.wire import tool_schemas
+from opendot.agent.wire import overhead_tokens
 from opendot.errors import Cancelled
 from opendot.extensions.skills import Skill, expand
 from opendot.tools.todos import TodoStore, render_todos
 from opendot.tools.tool import Attachment, Context
 
 _MOST_OVERFLOWS = 3
+_MOST_SCANNED = 40_000
+"""Characters of a message in which to look for what makes a tool relevant."""
 
 
 @dataclass(kw_only=True)
@@ -66,7 +67,21 @@ class Loop:
         self._seen = {Path(path): digest for path, digest in self.session.state.seen.items() if digest}
         self._scanned = len(self.session.state.messages)
 
-    async def say(
+    async def converse(
+        self, text: str, extra: str, attachments: Sequence[Attachment], notes: list[str]
+    ) -> None:
+        """The user's turn. `notes` are taken from their list as they are told."""
+        self.session.begin_turn(text)
+        try:
+            await self._tell_news()
+            while notes:
+                self.session.add(note(self.turn.workspace.mask(notes.pop(0))))
+            await self._say(text, extra, attachments)
+            await self.run()
+        finally:
+            self.turn.response = self.response
+
+    async def _say(
         self, text: str, extra: str = "", attachments: Sequence[Attachment] = (), *, steering: bool = False
     ) -> None:
         """Adds what the user typed, with its `/skill` and `@path`s expanded. `extra` is taken as it is."""
@@ -92,6 +107,7 @@ class Loop:
                 self.session.add(msgspec.structs.replace(message, calls=tuple(call.call for call in calls)))
                 self.response, start = start + message.text, ""
             if calls:
+                reminded = False
                 self.toolbox.found.extend(call.call.name for call in calls)
                 try:
                     await Dispatch(self.turn, self.session, self.emit, self._context).run(calls)
@@ -123,13 +139,13 @@ class Loop:
         self._scanned = len(self.session.state.messages)
         return done
 
-    async def tell_news(self) -> None:
+    async def _tell_news(self) -> None:
         """Notes what happened behind the model's back. It costs no call, and leaves the prefix as it was."""
         session = self.session
-        mark, restores = await in_thread(lambda: self.turn.workspace.restores_since(session.mark))
+        mark, restores = await in_thread(lambda: self.turn.workspace.restores_since(session.state.mark))
         if restores:
             session.add(note(prompt.restores(restores)))
-        if mark != session.mark:
+        if mark != session.state.mark:
             session.add(Knew(mark=mark))
         self._tell_mode()
 
@@ -144,17 +160,17 @@ class Loop:
         await turn.forget()
         if session.refresh():
             self._recall()
-        await self.tell_news()
+        await self._tell_news()
         if await self._remember_todos():
             session.add(note(render_todos(session.state.todos)))
         for text, extra in () if self.under else turn.take_steering():
             self.emit(Steered(text))
-            await self.say(text, extra, steering=True)
+            await self._say(text, extra, steering=True)
         for text in turn.registry.take_notices():
             turn.emit(Notice(text))
         fresh, self._scanned = session.state.messages[self._scanned :], len(session.state.messages)
-        said = "\n".join(message.text for message in fresh)
-        typed = "\n".join(message.text for message in fresh if isinstance(message, UserMessage))
+        said = "\n".join(clip(message.text, _MOST_SCANNED) for message in fresh)
+        typed = "\n".join(clip(each.text, _MOST_SCANNED) for each in fresh if isinstance(each, UserMessage))
         if names := await in_thread(lambda: self.toolbox.relevant(said, typed, session.state.tools)):
             session.add(Knew(tools=names))
 
@@ -218,7 +234,7 @@ class Loop:
         return self.windows.get(self.model.info.name) or self.model.info.window
 
     def _overhead(self) -> int:
-        return overhead(self.system, self.toolbox, self.session)
+        return overhead_tokens(self.system, self.toolbox.offered(self.session.state.tools))
 
     def _context(self, call_id: str) -> Context:
         info = self.model.info
@@ -245,8 +261,3 @@ class Loop:
             self.session.add(Planned(todos))
             self.emit(TodosChanged(todos))
         return changed
-
-
-def overhead(system: str, toolbox: Toolbox, session: Session) -> int:
-    """Roughly the tokens that the prompt and the schemas take."""
-    return text_tokens(system + json.dumps(tool_schemas(toolbox.offered(session.state.tools))))

@@ -8,8 +8,8 @@ from contextlib import suppress
 from opendot.agent import prompt
 from opendot.agent.budget import LimitReached
 from opendot.agent.events import Notice, StopReason, TurnFinished, TurnStarted
-from opendot.agent.journal import Ended
 from opendot.agent.messages import note
+from opendot.agent.session_file import Ended
 from opendot.agent.telemetry import log, span
 from opendot.agent.turn import Turn
 from opendot.errors import Cancelled, OpendotError

@@ -27,6 +27,11 @@ class Provider:
     def base_variable(self) -> str:
         return f"{self.name.upper()}_API_BASE"
 
+    @property
+    def key_hint(self) -> str:
+        page = f" Keys are issued at {self.key_page}" if self.key_page else ""
+        return f"Set {self.key_variable}, or type /provider in the chat.{page}"
+
     def key(self, keys: Mapping[str, str]) -> str | None:
         return next(filter(None, map(keys.get, (self.key_variable, *self.key_variables))), None)
 

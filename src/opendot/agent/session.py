@@ -5,9 +5,19 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opendot.agent import journal
+from opendot.agent import session_file
 from opendot.agent.events import ModelCall, Usage
-from opendot.agent.journal import (
+from opendot.agent.messages import (
+    AssistantMessage,
+    Message,
+    ToolMessage,
+    UserMessage,
+    estimate_tokens,
+    note,
+    paired,
+)
+from opendot.agent.saved import find_session, session_path, title_of
+from opendot.agent.session_file import (
     Acted,
     Began,
     Called,
@@ -20,30 +30,8 @@ from opendot.agent.journal import (
     Planned,
     Summarised,
 )
-from opendot.agent.messages import (
-    AssistantMessage,
-    Message,
-    ToolMessage,
-    UserMessage,
-    estimate_tokens,
-    note,
-    paired,
-)
-from opendot.errors import OpendotError, UsageError
+from opendot.errors import UsageError
 from opendot.tools.todos import Todo
-
-_TITLE_LENGTH = 60
-
-
-@dataclass(frozen=True)
-class SessionInfo:
-    """`title` is the name, or else the start of the first message. `updated` is seconds since the epoch."""
-
-    id: str
-    name: str | None
-    title: str
-    updated: float
-    turns: int
 
 
 @dataclass(frozen=True)
@@ -66,6 +54,8 @@ class State:
     seen: dict[str, bytes] = field(default_factory=dict)
     tools: tuple[str, ...] = ()
     plan: bool = False
+    mark: int | None = None
+    """How far the model has been told of undos and redos."""
     measured: tuple[int, int] | None = None
     """The provider's last count of the context, and how many messages it covered."""
 
@@ -81,10 +71,11 @@ class State:
                 messages = paired(self.messages)
                 self.messages = [note(summary), *messages[max(0, len(messages) - kept) :]]
                 self.measured, self.plan = None, False
-            case Knew(seen, tools, plan):
+            case Knew(seen, tools, plan, mark):
                 self.seen.update(seen)
                 self.tools += tools
                 self.plan = self.plan if plan is None else plan
+                self.mark = self.mark if mark is None else mark
 
 
 class Session:
@@ -95,11 +86,11 @@ class Session:
         self.name: str | None = None
         self.state = State()
         self.trace: list[ModelCall] = []
+        self.usage = Usage()
+        """All that was spent, on any branch."""
         self.call_ids: set[str] = set()
         self.last_turn = 0
         """Numbers are never used again after a rewind, because the ledger refers to them."""
-        self.mark: int | None = None
-        """How far the model has been told of undos and redos."""
         self._folder = folder
         self._lines: dict[str, Line] = {}
         self._tip: str | None = None
@@ -109,9 +100,9 @@ class Session:
     @classmethod
     def load(cls, folder: Path, reference: str | None, *, save: bool = True) -> "Session":
         """The session with this id, name or start of an id. None means the latest."""
-        session = cls(folder if save else None, _find(folder, reference))
-        session._edition = journal.edition(_path(folder, session.id))
-        for line in journal.read(_path(folder, session.id)):
+        session = cls(folder if save else None, find_session(folder, reference))
+        session._edition = session_file.edition(session_path(folder, session.id))
+        for line in session_file.read(session_path(folder, session.id)):
             if line.parent is not None and line.parent not in session._lines:
                 line = Line(line.entry, line.id, session._tip)  # its parent's line was damaged
             session._index(line)
@@ -120,18 +111,16 @@ class Session:
 
     @property
     def title(self) -> str:
-        return self.name or _title([line.entry for line in self._lines.values()])
-
-    @property
-    def usage(self) -> Usage:
-        """All that was spent, on any branch."""
-        return sum((call.usage for call in self.trace), Usage())
+        began = (line.entry for line in self._lines.values() if isinstance(line.entry, Began))
+        return self.name or title_of(next((entry.text for entry in began), ""))
 
     def add(self, entry: Entry) -> None:
+        """If it cannot be saved, that is raised, and it stays in memory to be saved with the next."""
         self._append(entry, self._tip)
         if isinstance(entry, Cleared):
             self.state = State()
         self.state.apply(entry)
+        self._save()
 
     def begin_turn(self, text: str) -> int:
         self.add(Began(self.last_turn + 1, text, time.time()))
@@ -169,6 +158,7 @@ class Session:
             raise UsageError(f"This session has no turn {turn}.")
         self._append(Moved(), lines[-1].id if after else lines[0].parent)
         self._rebuild()
+        self._save()
         return next(info for info in self.turns(all=True) if info.turn == turn)
 
     def fork(self) -> "Session":
@@ -184,12 +174,13 @@ class Session:
 
     def refresh(self) -> bool:
         """Drops what any process has erased from the saved file. Returns whether there was something."""
-        if not self._folder or (edition := journal.edition(_path(self._folder, self.id))) == self._edition:
+        path = self._folder and session_path(self._folder, self.id)
+        if not path or (edition := session_file.edition(path)) == self._edition:
             return False
-        self._edition, path = edition, _path(self._folder, self.id)
+        self._edition = edition
         erased = {
             line.id: Line(line.entry, line.id, ours.parent)
-            for line in (journal.read(path) if path.exists() else ())
+            for line in (session_file.read(path) if path.exists() else ())
             if (ours := self._lines.get(line.id)) and ours.entry != line.entry
         }
         if erased:
@@ -199,13 +190,12 @@ class Session:
 
     def _append(self, entry: Entry, parent: str | None) -> None:
         self._unsaved.append(self._index(Line(entry, secrets.token_hex(6), parent)))
-        self._save()
 
     def _save(self) -> None:
         if self._folder and not (self.last_turn or self.name):
             return
         if self._folder:
-            journal.append(_path(self._folder, self.id), *self._unsaved)
+            session_file.append(session_path(self._folder, self.id), *self._unsaved)
         self._unsaved.clear()
 
     def _index(self, line: Line) -> Line:
@@ -217,12 +207,11 @@ class Session:
                 self.last_turn = max(self.last_turn, turn)
             case Called(call):
                 self.trace.append(call)
+                self.usage += call.usage
             case AssistantMessage(calls=calls):
                 self.call_ids.update(call.id for call in calls)
             case Named(name):
                 self.name = name or None
-            case Knew(mark=int(mark)):
-                self.mark = mark
         return line
 
     def _branch(self) -> list[Line]:
@@ -248,50 +237,3 @@ class Session:
         self.state = State()
         for entry in self.entries():
             self.state.apply(entry)
-
-
-def sessions_folder(data: Path) -> Path:
-    return data / "sessions"
-
-
-def list_sessions(folder: Path) -> list[SessionInfo]:
-    """The saved sessions, latest first."""
-    found = []
-    for path in folder.glob("*.jsonl"):
-        try:
-            entries = [line.entry for line in journal.read(path, only=("began", "named"))]
-        except OpendotError:
-            found.append(SessionInfo(path.stem, None, "(from a newer opendot)", path.stat().st_mtime, 0))
-            continue
-        name = next((entry.name for entry in reversed(entries) if isinstance(entry, Named)), None) or None
-        turns = sum(isinstance(entry, Began) for entry in entries)
-        found.append(SessionInfo(path.stem, name, name or _title(entries), path.stat().st_mtime, turns))
-    return sorted(found, key=lambda info: info.updated, reverse=True)
-
-
-def _path(folder: Path, id: str) -> Path:
-    return folder / f"{id}.jsonl"
-
-
-def _title(entries: list[Entry]) -> str:
-    text = next((entry.text for entry in entries if isinstance(entry, Began)), "")
-    text = " ".join(text[: 10 * _TITLE_LENGTH].split())
-    return text if len(text) <= _TITLE_LENGTH else text[: _TITLE_LENGTH - 1].rstrip() + "…"
-
-
-def _find(folder: Path, reference: str | None) -> str:
-    if any(path.stem == reference for path in folder.glob("*.jsonl")):
-        return str(reference)
-    sessions = list_sessions(folder)
-    hint = "`opendot sessions` lists them."
-    if not reference:
-        if not sessions:
-            raise OpendotError("This workspace has no saved sessions.")
-        return sessions[0].id
-    named = [info for info in sessions if info.name == reference]
-    matches = named[:1] or [info for info in sessions if info.id.startswith(reference)]
-    if not matches:
-        raise OpendotError(f"This workspace has no session {reference!r}.", hint)
-    if len(matches) > 1:
-        raise OpendotError(f"{len(matches)} sessions start with {reference!r}.", hint)
-    return matches[0].id

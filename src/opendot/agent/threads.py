@@ -11,8 +11,6 @@ from typing import Any, TypeVar
 
 from opendot.tools.threads import background
 
-__all__ = ["background", "in_thread", "iterate", "relayed", "wait_for", "wait_for_a_lull"]
-
 T = TypeVar("T")
 
 _LULL, _LONGEST_WAIT = 0.05, 2.0

@@ -95,9 +95,8 @@ def _stems(text: str) -> set[str]:
 
 def _best(tools: Sequence[Tool], query: str) -> list[Tool]:
     """Those named outright, or else the best matches: rare words count most, and names over descriptions."""
-    if named := [
-        other for other in tools if other.name in re.findall(r"[\w-]+", query) and "_" in other.name
-    ]:
+    words = set(re.findall(r"[\w-]+", query))
+    if named := [other for other in tools if other.name in words and "_" in other.name]:
         return named
     wanted = _stems(query)
     hits = [(wanted & _stems(other.name), wanted & _stems(other.description)) for other in tools]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from opendot.agent import events
 from opendot.agent.arguments import parse_arguments, subject_of
 from opendot.agent.events import Event
-from opendot.agent.journal import Acted, Began, Called, Ended, Planned, Summarised
 from opendot.agent.messages import AssistantMessage, ToolMessage, UserMessage, paired
 from opendot.agent.session import Session
+from opendot.agent.session_file import Acted, Began, Called, Ended, Planned, Summarised
 
 
 def replay(session: Session) -> Iterator[Event]:

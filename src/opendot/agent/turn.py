@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from opendot.agent.budget import Budget
 from opendot.agent.events import Action, ActionRecorded, Event, Notice, Usage
 from opendot.agent.forgetting import forget_in_sessions
-from opendot.agent.journal import Acted
 from opendot.agent.session import Session
+from opendot.agent.session_file import Acted
 from opendot.agent.telemetry import log
 from opendot.agent.threads import in_thread
 from opendot.errors import Cancelled, OpendotError, Refused

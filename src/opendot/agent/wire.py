@@ -1,12 +1,13 @@
 """A request in the OpenAI shape, which LiteLLM translates for each provider."""
 
+import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
-from opendot.agent.messages import AssistantMessage, ToolMessage, UserMessage
+from opendot.agent.messages import AssistantMessage, ToolMessage, UserMessage, text_tokens
 from opendot.agent.model import ModelInfo, Request
 from opendot.agent.providers import provider_named
 from opendot.tools.tool import Attachment, Tool
@@ -24,6 +25,11 @@ def tool_schemas(tools: Iterable[Tool]) -> list[Json]:
         }
         for t in tools
     ]
+
+
+def overhead_tokens(system: str, tools: Iterable[Tool]) -> int:
+    """Roughly what the prompt and the schemas take."""
+    return text_tokens(system + json.dumps(tool_schemas(tools)))
 
 
 def chat_messages(request: Request, model: ModelInfo) -> list[Json]:
@@ -48,6 +54,13 @@ def chat_messages(request: Request, model: ModelInfo) -> list[Json]:
                 {"role": "user", "content": "\n\n".join(p["text"] for p in parts) if plain else parts}
             )
     return chat
+
+
+def mark_for_caching(chat: list[Json]) -> None:
+    """Asks Claude to cache the prompt and the conversation. LiteLLM's option for it copies every message."""
+    for message in (chat[0], chat[-1]):
+        content = message["content"]
+        (content[-1] if isinstance(content, list) else message)["cache_control"] = {"type": "ephemeral"}
 
 
 def _assistant(message: AssistantMessage, model: ModelInfo) -> Json:

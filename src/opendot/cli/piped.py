@@ -1,5 +1,6 @@
 """Input piped into `opendot -p`, which must arrive whole without a forgotten pipe holding up the run."""
 
+import codecs
 import os
 import select
 import stat
@@ -24,6 +25,7 @@ class PipedInput:
         self.ended = threading.Event()
         self._data = bytearray()
         self._taken = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
         self._heard = time.monotonic()
         try:
             status = os.fstat(0)
@@ -57,14 +59,14 @@ class PipedInput:
 
     def take(self) -> str:
         """What has arrived since the last call, marked up for the model."""
-        data = bytes(self._data)
+        ended, data = self.ended.is_set(), bytes(self._data)
         if len(data) > LIMIT:
             raise UsageError(f"The piped input is over {LIMIT >> 20} MB.", "Save it to a file and name that.")
         if b"\0" in data:
             raise UsageError(
                 "The piped input is binary or UTF-16.", "Save it to a file and attach it as @path."
             )
-        text, self._taken = data[self._taken :].decode("utf-8-sig", errors="replace"), len(data)
+        text, self._taken = self._decoder.decode(data[self._taken :], ended), len(data)
         return f"<stdin>\n{text}\n</stdin>" if text.strip() else ""
 
     def _read(self) -> None:

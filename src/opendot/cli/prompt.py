@@ -1,7 +1,6 @@
 """`opendot -p`: one turn, with nobody to ask."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from opendot.agent.agent import Agent
 from opendot.agent.events import Action, Event, Notice, TurnFinished
+from opendot.agent.litellm_model import claim_litellm
 from opendot.agent.threads import in_thread
 from opendot.cli import report, terminal
 from opendot.cli.piped import PipedInput
@@ -37,6 +37,7 @@ def run_prompt(
     sandbox_image: str | None,
 ) -> int:
     """Returns the exit code. What goes wrong before the turn starts is raised instead."""
+    claim_litellm()
     run = _Run("" if text.strip() == "-" else text, output)
     if sandbox:
         from opendot.workspace.sandbox import sandboxed
@@ -51,7 +52,6 @@ def run_prompt(
     report.summarise(outcome, settings.root, priced=all(call.priced for call in agent.trace[-1:]))
     if output != "text":
         terminal.write(outcome.to_json())
-    gc.freeze()  # or the exit spends most of a second collecting LiteLLM's objects
     return outcome.exit_code
 
 

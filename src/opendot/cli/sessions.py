@@ -15,7 +15,7 @@ def sessions(
     place: Place, json: Annotated[bool, Option("--json", help="Print them as JSON.")] = False
 ) -> None:
     """List this workspace's saved conversations, latest first."""
-    from opendot.agent.session import list_sessions, sessions_folder
+    from opendot.agent.saved import list_sessions, sessions_folder
 
     saved = list_sessions(sessions_folder(place.settings(lenient=True).data))
     times = [datetime.fromtimestamp(info.updated, UTC) for info in saved]

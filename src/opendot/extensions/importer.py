@@ -18,7 +18,7 @@ _packages: set[str] = set()
 _earlier_settings: list[bool] = []
 
 
-class _Snapshot:
+class _Sources:
     """A finder and loader for one package."""
 
     def __init__(self, modules: Mapping[str, tuple[Path, bytes]]) -> None:
@@ -59,7 +59,7 @@ def install(folder: Path, sources: Mapping[Path, bytes]) -> dict[Path, str]:
     with _lock:
         if package not in _packages:
             _packages.add(package)
-            sys.meta_path.append(_Snapshot(modules))
+            sys.meta_path.append(_Sources(modules))
     return names
 
 

@@ -15,6 +15,7 @@ from opendot.extensions import importer
 from opendot.settings import Settings, project_folder, trust
 from opendot.settings.files import files_under, read_bytes
 from opendot.tools.registry import GRACE, Registry
+from opendot.tools.threads import background
 from opendot.tools.tool import Tool
 
 GROUP = "opendot.plugins"
@@ -89,13 +90,7 @@ def _start(
 
 
 def _in_background(work: Callable[[], None], done: threading.Event) -> None:
-    def run() -> None:
-        try:
-            work()
-        finally:
-            done.set()
-
-    threading.Thread(target=run, name="plugin", daemon=True).start()
+    background(work, "plugin").add_done_callback(lambda _: done.set())
 
 
 def _load(plugin: _Plugin, registry: Registry, earlier: list[threading.Event], deadline: float) -> None:

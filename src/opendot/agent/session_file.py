@@ -6,8 +6,11 @@ continue one session each grow their own. The last line is the tip of the curren
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 import msgspec
@@ -17,9 +20,11 @@ from opendot.agent.messages import Message
 from opendot.errors import OpendotError
 from opendot.settings import write_private
 from opendot.settings.places import locked
+from opendot.tools.collector import held_off
 from opendot.tools.todos import Todo
 
 VERSION = 1
+_OUTLINE = re.compile(rb'\n(\{"entry": \{"type": "(began|named)".*)')
 
 
 class Began(msgspec.Struct, frozen=True, tag="began"):
@@ -104,7 +109,7 @@ def rewrite(path: Path, change: Callable[[list[Line]], list[Line]]) -> bool:
     """Replaces the file atomically, if `change` alters its lines. It keeps its place in the list of sessions."""
     while True:
         before = path.stat()
-        lines = list(read(path))
+        lines = read(path)
         if (changed := change(lines)) == lines:
             return False
         data = _header(edition=secrets.token_hex(6)) + _encoded(changed)
@@ -134,23 +139,39 @@ def _encoded(lines: Iterable[Line]) -> bytes:
     return "".join(f"\n{json.dumps(msgspec.to_builtins(line))}" for line in lines).encode()
 
 
-def read(path: Path, only: tuple[str, ...] = ()) -> Iterator[Line]:
-    """The lines that are whole. `only` names the kinds of entry that are worth decoding."""
-    starts = tuple(f'{{"entry": {{"type": "{kind}"'.encode() for kind in only) or (b"",)
-    with path.open("rb") as file:
-        _check_version(path, file.readline())
-        for raw in file:
-            if raw.startswith(starts):
-                try:
-                    yield msgspec.convert(json.loads(raw), Line)
-                except ValueError:
-                    continue
+def read(path: Path) -> list[Line]:
+    """The lines that are whole."""
+    with held_off():
+        return list(_decoded(_content(path).split(b"\n")))
 
 
-def _check_version(path: Path, header: bytes) -> None:
+def outline(path: Path) -> tuple[str, str, int]:
+    """The session's name, its first message and its number of turns, without decoding the rest."""
+    found = _OUTLINE.findall(_content(path))
+    turns = [raw for raw, kind in found if kind == b"began"]
+    names = (line.entry for line in _decoded(raw for raw, kind in reversed(found) if kind == b"named"))
+    name = next((entry.name for entry in names if isinstance(entry, Named)), "")
+    first = next((line.entry.text for line in _decoded(turns) if isinstance(line.entry, Began)), "")
+    return name, first, len(turns)
+
+
+def _decoded(lines: Iterable[bytes]) -> Iterator[Line]:
+    for raw in lines:
+        try:
+            yield msgspec.convert(json.loads(raw), Line)
+        except ValueError:
+            continue
+
+
+def _content(path: Path) -> bytes:
+    """The whole file, unless its first line says that it is of a newer format."""
     try:
-        newer = json.loads(header)["version"] > VERSION
-    except (ValueError, KeyError, TypeError):
-        return
-    if newer:
-        raise OpendotError(f"Session {path.stem} was saved by a newer opendot.", "Upgrade to continue it.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise OpendotError(f"{path} cannot be read: {error.strerror}.", "Mend it or remove it.") from None
+    with suppress(ValueError, KeyError, TypeError):  # a header that was torn
+        if json.loads(BytesIO(data).readline())["version"] > VERSION:
+            raise OpendotError(
+                f"Session {path.stem} was saved by a newer opendot.", "Upgrade to continue it."
+            )
+    return data
