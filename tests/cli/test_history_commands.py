@@ -48,6 +48,13 @@ def test_the_log_is_a_timeline_with_marks(project, opendot):
     assert "Not taken back from 000002" in opendot("undo", "000002").stdout
 
 
+def test_the_log_of_a_large_action_names_the_users_files_first_and_counts_the_rest(project, opendot):
+    make(project, {f"node_modules/{number}": "" for number in range(300)} | {"package.json": "{}"})
+    opendot("run", "rm -r node_modules package.json")
+    assert "- package.json  - node_modules/  - node_modules/0  and 299 more" in opendot("log").stdout
+    assert len(json.loads(opendot("log", "--json").stdout)[0]["changes"]) == 302
+
+
 def test_the_audit_trail_has_refusals_approvals_and_who_was_behind_each_action(project, opendot):
     opendot("run", "--deny", "rm", "rm x", status=3)
     opendot("run", "--unfenced", "true", status=3)

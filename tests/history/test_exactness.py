@@ -163,10 +163,10 @@ def test_a_write_through_a_passing_hard_link_is_seen(ws, ending):
 
 
 def test_undo_never_writes_through_a_hard_link_to_a_file_outside(ws):
-    make(ws.root, {"a": "mine", "../shared": "theirs"})
-    act(ws, "ln -f ../shared a")
+    make(ws.root, {"a": "mine", "../outside": "theirs"})
+    act(ws, "ln -f ../outside a")
     ws.undo()
-    assert (ws.root / "a").read_text() == "mine" and (ws.root / "../shared").read_text() == "theirs"
+    assert (ws.root / "a").read_text() == "mine" and (ws.root / "../outside").read_text() == "theirs"
 
 
 def test_undo_never_writes_through_a_symlink_that_replaced_a_folder(ws):
@@ -363,3 +363,9 @@ def test_many_actions_leave_no_file_open(ws):
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     assert walk(ws.root) == {}
+
+
+def test_a_preview_can_list_every_path_and_compare_only_the_first_few(ws):
+    act(ws, "echo a > a; echo b > b; echo c > c")
+    for found in (ws.show(1, most_diffs=2), ws.preview(most_diffs=2).diffs):
+        assert [(diff.path, bool(diff.text)) for diff in found] == [("a", True), ("b", True), ("c", False)]

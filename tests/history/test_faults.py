@@ -64,13 +64,28 @@ def test_a_lost_pack_is_stored_again_before_an_action_relies_on_it(project, home
     assert walk(project) == before
 
 
-def test_undo_does_not_count_on_a_corrupt_copy_of_what_it_overwrites(ws):
-    data = os.urandom(400_000)
+@pytest.mark.parametrize("size", [400_000, 9_000_000])
+def test_undo_does_not_count_on_a_corrupt_copy_of_what_it_overwrites(ws, size):
+    data = os.urandom(size)
     ws.write("big", data)
     flip_a_byte(next((ws.store.folder / "packs").iterdir()))
     ws.undo()
     ws.redo()
     assert (ws.root / "big").read_bytes() == data
+
+
+def test_one_damaged_block_among_many_stops_the_undo_and_is_named(ws):
+    make(ws.root, {f"d/{number}": os.urandom(60_000) for number in range(150)} | {"d/copy": "", "d/same": ""})
+    before = walk(ws.root)
+    act(ws, "rm -r d")
+    [pack] = (ws.store.folder / "packs").iterdir()
+    flip_a_byte(pack)
+    with pytest.raises(OpendotError, match=r"d/\d+ is missing or corrupt"):
+        ws.undo()
+    assert walk(ws.root) == {} and len(upkeep.check(ws).records["action 000001"]) == 1
+    flip_a_byte(pack)
+    ws.undo()
+    assert walk(ws.root) == before
 
 
 def test_repair_stores_damaged_files_again(ws):

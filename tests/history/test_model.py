@@ -94,7 +94,8 @@ class Machine(RuleBasedStateMachine):
         try:
             self.ws.catch_up()
             with self.ws.store.reading() as reader:
-                assert all(map(Contents(reader.database).intact, self.contents.values()))
+                digests = set(self.contents.values())
+                assert Contents(reader.database).intact(digests) == digests
             assert upkeep.check(self.ws).sound
         finally:
             self.ws.close()

@@ -5,27 +5,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from opendot.cli import terminal
+from opendot.history.listing import briefly
+from opendot.history.records import count
 
 if TYPE_CHECKING:
     from opendot.history.diff import FileDiff
     from opendot.history.states import Change
 
 _SIGNS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
-_LISTED_LAST = (".git/", "node_modules/", "site-packages/", "__pycache__/")
 _LINE_STYLES = {"+": "green", "-": "red", "@": "cyan", "#": "yellow", " ": "", "\\": "dim"}
-
-
-def briefly(changes: Sequence["Change"]) -> list[tuple[str, str]]:
-    """Each path with how it changed. The inside of a repository counts as one."""
-    found: dict[str, str] = {}
-    for change in changes:
-        repository, inside, _ = f"/{change.path}".partition("/.git/")
-        if inside:
-            found.setdefault(f"{repository}/.git/"[1:], "modified")
-        else:
-            folder = (change.before if change.change == "deleted" else change.after).is_folder
-            found[change.path + "/" * folder] = change.change
-    return sorted(found.items(), key=lambda item: any(part in item[0] for part in _LISTED_LAST))
 
 
 def signed(path: str, change: str) -> str:
@@ -55,8 +43,6 @@ def show_diffs(diffs: Sequence["FileDiff"]) -> None:
 
 
 def show_tally(diffs: Sequence["FileDiff"]) -> None:
-    from opendot.history.records import count
-
     for diff in diffs:
         lines = f"  +{diff.added} -{diff.removed}" if diff.added or diff.removed else ""
         terminal.write(f"{signed(diff.path, diff.change)}{lines}")

@@ -3,19 +3,18 @@
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from opendot.cli import terminal
-from opendot.cli.changes import briefly, show_diffs, signed
+from opendot.cli.changes import show_diffs, signed
 from opendot.cli.options import Place
-
-if TYPE_CHECKING:
-    from opendot.history.records import Record
+from opendot.history.listing import briefly
+from opendot.history.records import Record, label
 
 _SHOWN = 50
-_PATHS_SHOWN = 3
+_PATHS_SHOWN, _PATHS_READ = 3, 200
 
 
 def log(
@@ -29,11 +28,10 @@ def log(
 ) -> None:
     """Show the timeline: ↺ can be undone, ✗ has effects that cannot."""
     with place.history() as workspace:
-        records = workspace.log(all, last=last if json else last or _SHOWN)
         if json:
-            terminal.out_json([record.as_json() for record in records])
+            terminal.out_json([record.as_json() for record in workspace.log(all, last=last)])
             return
-        here = workspace.here()
+        records, here = workspace.log(all, last=last or _SHOWN, most_changes=_PATHS_READ), workspace.here()
     if not records:
         terminal.out("No actions yet.")
         return
@@ -54,9 +52,7 @@ def _when(moment: float) -> str:
     return time.strftime("%H:%M:%S" if local[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", local)
 
 
-def _show_row(record: "Record", width: int) -> None:
-    from opendot.history.records import label
-
+def _show_row(record: Record, width: int) -> None:
     if record.id is None or record.state == "refused":
         mark = terminal.paint("·", "dim")
     else:
@@ -71,9 +67,8 @@ def _show_row(record: "Record", width: int) -> None:
     style = "" if record.state == "applied" and record.id else "dim"
     terminal.write(f"  {mark} {terminal.paint(head, 'dim')}  {terminal.paint(summary + tail, style)}")
     if paths := briefly(record.changes):
-        more = (
-            terminal.paint(f"  and {len(paths) - _PATHS_SHOWN:,} more", "dim") if paths[_PATHS_SHOWN:] else ""
-        )
+        rest = len(paths[_PATHS_SHOWN:]) + record.omitted
+        more = terminal.paint(f"  and {rest:,} more", "dim") if rest else ""
         terminal.write(f"{' ' * 12}{'  '.join(signed(*path) for path in paths[:_PATHS_SHOWN])}{more}")
 
 
@@ -83,8 +78,6 @@ def show(
     json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
     """Show one action: who ran it, who approved it, and its diff."""
-    from opendot.history.records import label
-
     with place.history() as workspace:
         record, diffs = workspace.record(id), workspace.show(id)
     if json:

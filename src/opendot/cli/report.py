@@ -1,6 +1,5 @@
 """What `opendot -p` prints: the answer on stdout, and activity and a summary on stderr."""
 
-import re
 import shlex
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from opendot.agent import events
 from opendot.agent.events import Action, Event, TurnFinished
 from opendot.cli import terminal
+from opendot.history.listing import listed
 from opendot.history.records import count, label, some
 from opendot.tools.todos import render_todos
 
@@ -108,10 +108,7 @@ def _other(event: Event, indent: str) -> tuple[str, str] | None:
 
 
 def _paths(actions: list[Action]) -> list[str]:
-    """What they changed, shallowest first. The inside of a repository counts as one, and comes last."""
-    paths = (change.path for action in actions for change in action.changes)
-    named = dict.fromkeys(re.sub(r"((?:^|/)\.git/).*", r"\1", path, flags=re.DOTALL) for path in paths)
-    return sorted(named, key=lambda path: (path.endswith(".git/"), path.count("/")))
+    return listed(change.path for action in actions for change in action.changes)
 
 
 def summarise(outcome: TurnFinished, root: Path, *, priced: bool) -> None:

@@ -10,8 +10,8 @@ from typer import Argument, Option
 from opendot.cli import terminal
 from opendot.cli.changes import list_changes, show_diffs, show_tally
 from opendot.cli.options import Group, Place
-from opendot.errors import Cancelled, UsageError
-from opendot.history.records import label, some
+from opendot.errors import Cancelled
+from opendot.history.records import some
 
 if TYPE_CHECKING:
     from opendot.history.undoing import Restored
@@ -57,7 +57,7 @@ def undo(place: Place, which: Which, id: Id = None) -> None:
     with place.history() as workspace:
         review = _review if sys.stdin.isatty() and sys.stderr.isatty() else None
         caller = Caller(on_notice=terminal.notice)
-        _report("Undid", workspace.undo(id, review=review, caller=caller, **which.selectors(place)))
+        _report(workspace.undo(id, review=review, caller=caller, **which.selectors(place)))
 
 
 def redo(place: Place, id: Id = None, force: Force = False) -> None:
@@ -65,7 +65,7 @@ def redo(place: Place, id: Id = None, force: Force = False) -> None:
     from opendot.workspace import Caller
 
     with place.history() as workspace:
-        _report("Redid", workspace.redo(id, force=force, caller=Caller(on_notice=terminal.notice)))
+        _report(workspace.redo(id, force=force, caller=Caller(on_notice=terminal.notice)))
 
 
 def diff(
@@ -78,12 +78,10 @@ def diff(
     """Show what that undo would do. It changes nothing, and `patch -p1` takes its output."""
     from opendot.history.undoing import conflict
 
-    if redo and (which.only or which.turn or which.path or which.exact):
-        raise UsageError("A redo takes back one whole undo, so --redo combines only with an ID and --force.")
     with place.history() as workspace:
         preview = workspace.preview(id, redo=redo, **which.selectors(place))
     (show_tally if stat else show_diffs)(preview.diffs)
-    beyond = [d.path for d in preview.diffs if d.text.startswith("#") and "file of" in d.text]
+    beyond = [diff.path for diff in preview.diffs if diff.binary]
     if beyond and not (stat or sys.stdout.isatty()):
         terminal.notice(
             f"A patch cannot carry these binary or large files: {terminal.one_line(some(beyond))}."
@@ -107,9 +105,8 @@ def _review(paths: list[str]) -> list[str]:
     return []
 
 
-def _report(verb: str, restored: "Restored") -> None:
-    actions = some([label(id) for id in restored.actions], 5) or "the outside edits"
-    terminal.out(f"{verb} {actions}{':' if restored.changes else '. No file had to change.'}", "bold")
+def _report(restored: "Restored") -> None:
+    terminal.out(f"{restored.headline}{':' if restored.changes else '. No file had to change.'}", "bold")
     list_changes(restored.changes)
     for note in restored.notes:
         terminal.out(note, "yellow")

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from blake3 import blake3
@@ -96,12 +96,9 @@ class Capture:
 
     def _read(self, handle: int, path: str, size: int, earlier: State) -> tuple[bytes, int] | None:
         """The digest and the number of bytes read, or None if there is no room for them."""
-        whole, offset = blake3(), 0
-        while data := _pread(handle, 2**20, offset):
-            whole.update(data)
-            offset += len(data)
-        self._sources[whole.digest()] = path
-        return whole.digest(), offset
+        read = _digest(handle)
+        self._sources[read[0]] = path
+        return read
 
     def put(self, data: bytes) -> bytes:
         digest = blake3(data).digest()
@@ -143,6 +140,14 @@ def _pread(handle: int, size: int, offset: int) -> bytes:
         raise _Unreadable from error
 
 
+def _digest(handle: int) -> tuple[bytes, int]:
+    whole, offset = blake3(), 0
+    while data := _pread(handle, 2**20, offset):
+        whole.update(data)
+        offset += len(data)
+    return whole.digest(), offset
+
+
 def store_size(database: Database) -> int:
     pages: int = database.value("PRAGMA page_count") * PAGE
     return pages + int(database.value("SELECT total(size) FROM packs"))
@@ -169,9 +174,16 @@ class Storing(Capture):
         self.contents = self.packer.contents
         self._database = database
         self._setting = limit
+        self._vouched_sizes: set[int] = set()
         self._expire = expire
         self._limit = self._full_at = self._reserved = 0
         self._measured = False
+
+    def vouch_for(self, states: Iterable[State]) -> None:
+        """Verifies in one go the stored copies of files that are about to be read."""
+        sizes = {state.data: state.size for state in states if state.kind is Kind.FILE}
+        self.packer.touched |= self.contents.intact(sizes)
+        self._vouched_sizes.update(sizes.values())
 
     def _measure(self) -> None:
         assert self._setting is not None
@@ -208,6 +220,9 @@ class Storing(Capture):
 
     def _read(self, handle: int, path: str, size: int, earlier: State) -> tuple[bytes, int] | None:
         if size > LARGEST_CHUNK:
+            # Hashing alone is much quicker than cutting, and what an undo replaces is nearly always stored.
+            if size in self._vouched_sizes and (read := _digest(handle))[0] in self.packer.touched:
+                return read
             if not self.expect(size) and not self.fits(self._new_bytes(handle, size, earlier)):
                 return None
             _pread(handle, 1, 0)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from opendot.history.contents import Contents, split_digests
+from opendot.history.contents import Contents
 from opendot.history.database import Database
 from opendot.history.index import Index
 from opendot.history.ledger import Ledger
@@ -29,16 +29,8 @@ class Findings:
 
 def _damaged(database: Database) -> tuple[set[bytes], int]:
     """Every digest that is stored or needed but cannot be read back, and how many were read."""
-    contents = Contents(database)
-    pieces = database.execute("SELECT digest FROM contents WHERE chunks IS NULL ORDER BY block").fetchall()
-    good = {digest for (digest,) in pieces if contents.intact(digest)}
-    lists = database.execute("SELECT digest, chunks FROM contents WHERE chunks IS NOT NULL").fetchall()
-    good |= {
-        digest
-        for digest, chunks in lists
-        if good.issuperset(split_digests(chunks)) and contents.intact(digest)
-    }
-    return {*last_uses(database), *(row[0] for row in (*pieces, *lists))} - good, len(pieces) + len(lists)
+    stored = [digest for (digest,) in database.execute("SELECT digest FROM contents")]
+    return {*last_uses(database), *stored} - Contents(database).intact(stored), len(stored)
 
 
 def check(database: Database) -> Findings:

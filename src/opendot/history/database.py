@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -18,7 +18,7 @@ FORMAT = 1
 PAGE = 4096
 FILE_NAME = "history.sqlite"
 
-_ROWS_A_STATEMENT = 128
+_ROWS_A_STATEMENT, _KEYS_A_STATEMENT = 128, 512
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ def from_json(text: str, kind: type[T]) -> T:
     return msgspec.convert(json.loads(text), kind)
 
 
-def _marks(row: tuple[object, ...]) -> str:
+def _marks(row: Sequence[object]) -> str:
     return f"({','.join('?' * len(row))})"
 
 
@@ -141,6 +141,13 @@ class Database:
         """The first column of the first row, or None."""
         rows = self.execute(query, parameters).fetchall()
         return rows[0][0] if rows else None
+
+    def among(self, query: str, keys: Iterable[bytes]) -> Iterator[Any]:
+        """The rows of a query that ends in `IN`, for any number of keys."""
+        ordered = sorted(set(keys))
+        for start in range(0, len(ordered), _KEYS_A_STATEMENT):
+            batch = ordered[start : start + _KEYS_A_STATEMENT]
+            yield from self.execute(f"{query} {_marks(batch)}", batch).fetchall()
 
     def insert(self, table: str, rows: Sequence[tuple[object, ...]], verb: str = "REPLACE") -> None:
         """Many rows a statement: each statement gives up the GIL, which is slow while other threads work."""

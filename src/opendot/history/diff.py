@@ -23,10 +23,15 @@ class FileDiff:
     text: str
     added: int = 0
     removed: int = 0
+    binary: bool = False
+    """A file that is no text, or too large to compare, so that no patch can carry it."""
 
 
-def diffs(changes: Iterable[Change], read: Read) -> Iterator[FileDiff]:
-    """The inside of a repository, but for its config and hooks, is summed up in one line."""
+def diffs(changes: Iterable[Change], read: Read, most: int = -1) -> Iterator[FileDiff]:
+    """The inside of a repository, but for its config and hooks, is summed up in one line.
+
+    Paths after the first `most` are listed with no text.
+    """
     repositories: dict[str, list[git.Part]] = {}
     for change in sorted(changes, key=lambda change: not _makes_way(change)):
         part = git.part_of(change.path)
@@ -36,8 +41,11 @@ def diffs(changes: Iterable[Change], read: Read) -> Iterator[FileDiff]:
             and (part.role is not git.Role.SETTING or ".sample" in part.name)
         ):
             repositories.setdefault(part.repository, []).append(part)
-        else:
+        elif most:
+            most -= 1
             yield _diff(change, read)
+        else:
+            yield FileDiff(change.path, change.change, "")
     for repository, parts in repositories.items():
         names = [part.name for part in parts if part.role in (git.Role.REF, git.Role.INDEX)][:6]
         text = f"git's own data, {count(len(parts), 'path')}" + (f" ({', '.join(names)})" if names else "")
@@ -55,7 +63,8 @@ def _diff(change: Change, read: Read) -> FileDiff:
     path, before, after = change.path, change.before, change.after
     if before.kind is not after.kind and not {before.kind, after.kind} & {Kind.ABSENT, Kind.UNCAPTURED}:
         gone, made = _diff(Change(path, before, ABSENT), read), _diff(Change(path, ABSENT, after), read)
-        return FileDiff(path, change.change, gone.text + made.text, made.added, gone.removed)
+        text, binary = gone.text + made.text, gone.binary or made.binary
+        return FileDiff(path, change.change, text, made.added, gone.removed, binary)
     try:
         old, new = _text(before, read), _text(after, read)
     except Damaged:
@@ -63,7 +72,8 @@ def _diff(change: Change, read: Read) -> FileDiff:
             path, change.change, f"# {_quote(path)}: {change.change}; its content is no longer stored\n"
         )
     if old is None or new is None:
-        return FileDiff(path, change.change, f"# {_quote(path)}: {_describe(before)} -> {_describe(after)}\n")
+        text = f"# {_quote(path)}: {_describe(before)} -> {_describe(after)}\n"
+        return FileDiff(path, change.change, text, binary=Kind.FILE in (before.kind, after.kind))
     old_lines, new_lines = split(old), split(new)
     found = edits(old_lines, new_lines)
     old_name, new_name = _quote(f"a/{path.lstrip('/')}"), _quote(f"b/{path.lstrip('/')}")
@@ -77,9 +87,8 @@ def _diff(change: Change, read: Read) -> FileDiff:
     elif before.mode != after.mode:
         header += [f"old mode {_mode(before)}", f"new mode {_mode(after)}"]
     elif before.kind is Kind.LINK:
-        header.append(
-            "index 1111111..2222222 120000"
-        )  # patch takes a link's mode from here, and ignores the rest
+        # patch takes a link's mode from here, and ignores the rest.
+        header.append("index 1111111..2222222 120000")
     if found:
         header += [f"--- {old_name}", f"+++ {new_name}"]
     text = (

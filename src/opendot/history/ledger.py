@@ -7,6 +7,7 @@ back, and the rest is derived.
 import json
 import time
 from collections.abc import Collection, Iterable, Iterator
+from itertools import starmap
 from os import fsdecode, fsencode
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from opendot.errors import OpendotError
 from opendot.history.database import Database, to_json
 from opendot.history.index import below
+from opendot.history.listing import LISTED_LAST
 from opendot.history.records import NOT_ACTIONS, Entry, Record, RecordState, label
 from opendot.history.states import Change, decode, encode
 
@@ -22,6 +24,7 @@ Mark = tuple[int, str]
 
 _REVERTED = "EXISTS (SELECT 1 FROM standing_reverts s WHERE s.position = c.position AND s.path = c.path)"
 _NOT_REDONE = "NOT EXISTS (SELECT 1 FROM records redo WHERE redo.takes_back = r.position)"
+_LISTED_LAST = " OR ".join(f"instr(path, x'{part.encode().hex()}')" for part in LISTED_LAST)
 _RESTORE = "kind IN ('undo', 'redo')"
 
 
@@ -68,7 +71,9 @@ class Ledger:
         """The content of records up to this position has expired, unless they are pinned."""
         return self.database.fact("horizon", int) or 0
 
-    def select(self, condition: str = "1", *parameters: object, last: int | None = None) -> list[Record]:
+    def select(
+        self, condition: str = "1", *parameters: object, last: int | None = None, most_changes: int = -1
+    ) -> list[Record]:
         """The records that meet an SQL condition on `r`, oldest first."""
         rows = self.database.execute(
             f"SELECT position, action, entry, {_NOT_REDONE}, "
@@ -77,16 +82,12 @@ class Ledger:
             (*parameters, -1 if last is None else min(last, 2**62)),
         ).fetchall()
         horizon = self.horizon
-        return [self._record(horizon, *row) for row in reversed(rows)]
+        return [self._record(horizon, most_changes, *row) for row in reversed(rows)]
 
     def _record(
-        self, horizon: int, position: int, action: int | None, text: str, stands: int, hit: int
+        self, horizon: int, most: int, position: int, action: int | None, text: str, stands: int, hit: int
     ) -> Record:
         entry = json.loads(text)
-        rows = self.database.execute(
-            "SELECT path, before, after, 0 FROM changes WHERE position = ? AND NOT incidental", (position,)
-        )
-        changes = tuple(_change(*row) for row in rows)
         state: RecordState = "applied"
         if entry.get("refusal") is not None:
             state = "refused"
@@ -97,7 +98,19 @@ class Ledger:
         record = msgspec.convert(
             {**entry, "position": position, "id": action, "state": state, "changes": ()}, Record
         )
-        return msgspec.structs.replace(record, changes=changes)
+        changes, omitted = self._shown_changes(position, most)
+        return msgspec.structs.replace(record, changes=changes, omitted=omitted)
+
+    def _shown_changes(self, position: int, most: int) -> tuple[tuple[Change, ...], int]:
+        """No more than `most`, unless that is negative, and how many are left out."""
+        shown = "FROM changes WHERE position = ? AND NOT incidental"
+        query = f"SELECT path, before, after, 0 {shown}"
+        rows = self.database.execute(f"{query} LIMIT ?", (position, most)).fetchall()
+        omitted = self.database.value(f"SELECT count(*) {shown}", position) - most if len(rows) == most else 0
+        if omitted:
+            own = self.database.execute(f"{query} AND NOT ({_LISTED_LAST}) LIMIT ?", (position, most))
+            rows = list(dict.fromkeys([*own, *rows]))[:most]
+        return tuple(starmap(_change, rows)), omitted
 
     def _has_standing_change(self, position: int) -> bool:
         query = f"SELECT 1 FROM changes c WHERE position = ? AND NOT incidental AND NOT {_REVERTED} LIMIT 1"
@@ -164,6 +177,14 @@ class Ledger:
         query = f"SELECT path, before, after, incidental, {_REVERTED} FROM changes c WHERE position = ?"
         for path, before, after, incidental, reverted in self.database.execute(query, (position,)).fetchall():
             yield _change(path, before, after, incidental), bool(reverted)
+
+    def change(self, action: int, path: str) -> Change | None:
+        rows = self.database.execute(
+            "SELECT path, before, after, incidental FROM records JOIN changes USING (position) "
+            "WHERE action = ? AND path = ?",
+            (action, fsencode(path)),
+        )
+        return next(starmap(_change, rows.fetchall()), None)
 
     def changes_under(self, paths: Collection[str], since: int = 0) -> list[tuple[int, Change]]:
         """Every change to these paths or below them, from a position on, oldest first."""

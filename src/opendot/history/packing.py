@@ -13,6 +13,7 @@ import zstandard
 from blake3 import blake3
 
 from opendot.history import durable
+from opendot.history.ahead import THREADS
 from opendot.history.contents import Contents
 from opendot.history.database import Database
 
@@ -108,7 +109,7 @@ class Packer:
         if digest in self.touched:
             return True
         if self._verify:
-            return self.contents.intact(digest)
+            return bool(self.contents.intact([digest]))
         return not self._was_empty and bool(
             self.database.value("SELECT 1 FROM contents WHERE digest = ?", digest)
         )
@@ -149,7 +150,7 @@ class Packer:
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor
 
-            self._pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "opendot-compress")
+            self._pool = ThreadPoolExecutor(THREADS, "opendot-compress")
         pack = self._pack = self._pack or _Pack(self.database.packs)
         pieces, size = self._pieces, self._filled
         self._in_flight.append(self._pool.submit(lambda: pack.append(size, _compress(pieces))))

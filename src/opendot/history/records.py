@@ -53,6 +53,8 @@ class Record(Entry, frozen=True, kw_only=True):
     """An action's number. Outside edits, undos and redos have none."""
     state: RecordState
     changes: tuple[Change, ...]
+    omitted: int = 0
+    """How many more changes there are, where only some were asked for."""
 
     @property
     def reversible(self) -> bool:

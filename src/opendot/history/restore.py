@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 
 import msgspec
 
@@ -94,19 +95,19 @@ class Restore:
 
     def stage(self, steps: list[Step]) -> None:
         staged = [step for step in steps if step.path in self._temporary]
-        # In the store's order, so that each block is decompressed once.
-        places = self._contents.places([step.after.data for step in staged]) if len(staged) > 16 else {}
-        staged.sort(key=lambda step: (step.how is How.LINK, places.get(step.after.data, 0)))
+        files = [step for step in staged if step.after.kind is Kind.FILE and step.how is not How.LINK]
+        rest = [(step, None) for step in staged if step.after.kind is Kind.LINK or step.how is How.LINK]
+        streams = self._contents.streams([step.after.data for step in files])
         written: dict[str, str] = {}
-        for step in staged:
+        for step, stream in chain(((files[at], stream) for at, stream in streams), rest):
             temporary = self._temporary[step.path]
             try:
                 if step.after.kind is Kind.LINK:
                     os.symlink(step.after.data, temporary)
                     with suppress(OSError):
                         os.lchown(temporary, step.after.owner, step.after.group)
-                elif step.how is not How.LINK or not self._link(step, written):
-                    self._write(step, temporary)
+                elif stream or not self._link(step, written):
+                    self._write(step, temporary, stream or self._contents.stream(step.after.data))
                     written[step.path] = temporary
             except Damaged as error:
                 raise Damaged(f"The stored content of {step.path}") from error
@@ -122,11 +123,11 @@ class Restore:
             return False
         return True
 
-    def _write(self, step: Step, temporary: str) -> None:
+    def _write(self, step: Step, temporary: str, stream: Iterator[memoryview]) -> None:
         before, after = step.before, step.after
         handle = os.open(temporary, _CREATE, 0o666 if after.mode == DEFAULT_MODE else 0o600)
         try:
-            for data in self._contents.stream(after.data):
+            for data in stream:
                 durable.write_all(handle, data)
             in_place = before.kind is Kind.FILE or before.why is Why.NO_ROOM
             if in_place:

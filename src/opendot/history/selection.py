@@ -85,6 +85,8 @@ def sqlite_base(path: str) -> str:
 
 
 def select(ledger: Ledger, selector: Selector) -> Selection:
+    if selector.redo and (selector.only or selector.turn or selector.paths or selector.exact):
+        raise UsageError("A redo takes back one whole undo, so it combines only with an ID and --force.")
     if selector.exact and (selector.only or selector.turn):
         raise UsageError("--exact goes back to one moment, so it cannot be combined with --only or --turn.")
     if selector.only and selector.turn:

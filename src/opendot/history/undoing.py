@@ -38,6 +38,11 @@ class Restored(Struct, frozen=True):
     def actions(self) -> tuple[int, ...]:
         return self.record.actions
 
+    @property
+    def headline(self) -> str:
+        actions = some([label(id) for id in self.actions], 5) or "the outside edits"
+        return f"{'Undid' if self.record.kind == 'undo' else 'Redid'} {actions}"
+
 
 class Preview(Struct, frozen=True):
     """What an undo or a redo would do."""
@@ -56,6 +61,7 @@ def restore(
     if not caught_up:
         recorder.catch_up_on(*_reach(recorder, selection))
     with recorder.storing(verify=True) as capture:
+        capture.vouch_for({change.path: change.after for _, change in selection.changes}.values())
         plan = _plan(recorder, selection, selector, capture, [])
         if plan.conflicts:
             raise conflict(selection.entry.kind, plan.conflicts)
@@ -69,7 +75,7 @@ def restore(
     return Restored(recorder.ledger.at(position), notes)
 
 
-def preview(recorder: Recorder, selector: Selector) -> Preview:
+def preview(recorder: Recorder, selector: Selector, most_diffs: int = -1) -> Preview:
     """Stores nothing and holds no lock."""
     selection = select(recorder.ledger, selector)
     with closing(Capture(recorder.database)) as capture:
@@ -88,7 +94,8 @@ def preview(recorder: Recorder, selector: Selector) -> Preview:
         ordered = sorted(plan.targets, key=top_down)
         changes = [Change(path, plan.disk.state(path), plan.targets[path]) for path in ordered]
         notes = _notes(recorder, selection, selector, plan, known=True)
-        return Preview(selection.entry.summary, list(diffs(changes, capture.read)), plan.conflicts, notes)
+        found = list(diffs(changes, capture.read, most_diffs))
+        return Preview(selection.entry.summary, found, plan.conflicts, notes)
 
 
 def conflict(verb: str, paths: dict[str, str]) -> Conflict:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from opendot.workspace.actions import Actions
 
 StrPath = str | os.PathLike[str]
+Vet = Callable[[list[str]], None]
 
 
 class Selectors(TypedDict, total=False):
@@ -48,15 +49,19 @@ class Timeline:
     store: Store
     _actions: "Actions"
 
-    def log(self, all: bool = False, *, last: int | None = None, after: int = 0) -> list[Record]:
+    def log(
+        self, all: bool = False, *, last: int | None = None, after: int = 0, most_changes: int = -1
+    ) -> list[Record]:
         """The actions, oldest first; with `all`, outside edits, undos and redos too.
 
-        `last` keeps the newest few, and `after` those past a record's `position`.
+        `last` keeps the newest few, and `after` those past a record's `position`. `most_changes` cuts each
+        record's changes short, which is quicker where there are many, and `omitted` then counts the rest.
         """
         if not has_history(self.store.folder):
             return []
         with self.store.reading() as reader:
-            return reader.ledger.select("position > ? AND (? OR action IS NOT NULL)", after, all, last=last)
+            condition = "position > ? AND (? OR action IS NOT NULL)"
+            return reader.ledger.select(condition, after, all, last=last, most_changes=most_changes)
 
     def here(self) -> int:
         """The id of the action that the "you are here" mark stands at, or 0 before the first."""
@@ -70,14 +75,14 @@ class Timeline:
         with self.store.reading() as reader:
             return reader.ledger.action(id)
 
-    def show(self, id: int) -> list["FileDiff"]:
-        """What an action changed, as it did it."""
+    def show(self, id: int, *, most_diffs: int = -1) -> list["FileDiff"]:
+        """What an action changed, as it did it. Paths after the first `most_diffs` have no text."""
         from opendot.history.contents import Contents
         from opendot.history.diff import diffs
 
         changes = self.record(id).changes
         with self.store.reading() as reader:
-            return list(diffs(changes, Contents(reader.database).read))
+            return list(diffs(changes, Contents(reader.database).read, most_diffs))
 
     def versions(self, id: int, path: str) -> tuple[bytes | None, bytes | None]:
         """A file's content before and after an action. None where it was no file, or over 16 MiB."""
@@ -85,9 +90,10 @@ class Timeline:
         from opendot.history.lines import LARGEST_TEXT
         from opendot.history.states import Kind
 
-        states = [side for c in self.record(id).changes if c.path == path for side in (c.before, c.after)]
+        self._need_history(f"There is no action {label(id)}.")
         with self.store.reading() as reader:
-            read = Contents(reader.database).read
+            change, read = reader.ledger.change(id, path), Contents(reader.database).read
+            states = (change.before, change.after) if change else ()
             found = [read(s.data) if s.kind is Kind.FILE and s.size <= LARGEST_TEXT else None for s in states]
         return (found[0], found[1]) if found else (None, None)
 
@@ -103,6 +109,7 @@ class Timeline:
         id: int | None = None,
         *,
         review: Callable[[list[str]], Sequence[str]] | None = None,
+        vet: Vet | None = None,
         caller: Caller | None = None,
         **selectors: Unpack[Selectors],
     ) -> "Restored":
@@ -113,9 +120,10 @@ class Timeline:
         work is in the way, unless `force` is set.
 
         A file that the user saved during a long command looks like the command's work. `review` is shown such
-        files, if there are any, and returns those to keep.
+        files, if there are any, and returns those to keep. `vet` is shown all the paths, under the lock, and
+        may raise to stop.
         """
-        return self._restore(self._selector(id, selectors), caller, review)
+        return self._restore(self._selector(id, selectors), caller, vet, review)
 
     def redo(
         self,
@@ -123,20 +131,27 @@ class Timeline:
         *,
         force: bool = False,
         session: str | None = None,
+        vet: Vet | None = None,
         caller: Caller | None = None,
     ) -> "Restored":
         """Takes back the last undo, or the one that reverted action `id`."""
-        return self._restore(self._selector(id, {"force": force, "session": session}, redo=True), caller)
+        selector = self._selector(id, {"force": force, "session": session}, redo=True)
+        return self._restore(selector, caller, vet)
 
     def preview(
-        self, id: int | None = None, *, redo: bool = False, **selectors: Unpack[Selectors]
+        self,
+        id: int | None = None,
+        *,
+        redo: bool = False,
+        most_diffs: int = -1,
+        **selectors: Unpack[Selectors],
     ) -> "Preview":
         """What that undo, or redo, would do and where it would conflict. It changes nothing."""
         from opendot.history.undoing import preview
 
         selector = self._selector(id, selectors, redo=redo)
         with self.store.reading() as reader:
-            return preview(reader, _minding_jobs(selector, reader))
+            return preview(reader, _minding_jobs(selector, reader), most_diffs)
 
     def diff(
         self, id: int | None = None, *, redo: bool = False, **selectors: Unpack[Selectors]
@@ -185,6 +200,7 @@ class Timeline:
         self,
         selector: "Selector",
         caller: Caller | None,
+        vet: Vet | None,
         review: Callable[[list[str]], Sequence[str]] | None = None,
     ) -> "Restored":
         from opendot.history.selection import select
@@ -204,6 +220,9 @@ class Timeline:
                 caught_up = self._actions.catch_up(recorder, (), caller, only=None if selector.exact else ())
                 selector = _minding_jobs(selector, recorder)
                 selection, end = select(recorder.ledger, selector), recorder.ledger.end
+            selection.entry = replace(selection.entry, session=selector.session or caller.session)
+            if vet:
+                vet([change.path for _, change in selection.changes])
             if review is None or selector.exact or not selection.doubtful:
                 with self.store.explaining(
                     "Nothing is lost: what it had begun is finished at the next start."
@@ -211,4 +230,4 @@ class Timeline:
                     return restore(recorder, selector, caught_up=caught_up, selection=selection)
         # Nobody is asked under the lock, so what was meant is fixed against newer actions.
         meant = replace(selector, id=selection.entry.actions[0], up_to=end, reviewed=True)
-        return self._restore(replace(meant, keep=tuple(review(selection.doubtful))), caller)
+        return self._restore(replace(meant, keep=tuple(review(selection.doubtful))), caller, vet)
