@@ -1,4 +1,6 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -70,3 +72,20 @@ def test_a_newer_or_damaged_file_is_named_and_left_untouched(project, text, caus
         memory.add(settings, "b")
     assert cause in memory.recall(settings)
     assert (settings.data / "memory.json").read_text() == text
+
+
+def test_memories_stored_in_format_1_open_whole_and_can_be_added_to(project):
+    """The files were written by the release that introduced the format. Never write them again."""
+    settings = load(project)
+    for scope, folder in (("user", settings.home), ("project", settings.data)):
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(Path(__file__).with_name("memory_format1") / f"{scope}.json", folder / "memory.json")
+    stored = memory.memories(settings)
+    assert [(each.id, each.scope, each.text, str(each.saved)) for each in stored] == [
+        ("u1", "user", "Répondre en français 🙂", "2027-01-02"),
+        ("p1", "project", 'Tests run with "tox -e py" in C:\\src', "2027-01-02"),
+        ("p3", "project", "Deploys are on Friday", "2027-01-02"),
+    ]
+    added = memory.add(settings, "new")
+    assert added.id == "p5"
+    assert memory.memories(settings) == [*stored, added]
