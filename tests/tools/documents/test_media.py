@@ -108,6 +108,24 @@ def test_sound_goes_to_another_provider_only_when_the_user_agrees(model_with, ff
     assert "send the sound of a.wav" in model.questions[0].summary
 
 
+@pytest.mark.parametrize("chat", ["claude-newer-than-the-catalogue", "gemini-newer-than-the-catalogue"])
+def test_a_chat_model_of_unknown_provider_lends_speech_neither_consent_nor_key(
+    model_with, ffmpeg, monkeypatch, chat
+):
+    keys = []
+
+    def request(service, wav):
+        keys.append(service.key)
+        raise ConnectionError
+
+    monkeypatch.setattr("opendot.tools.documents.media.speech._request", request)
+    ffmpeg(f"{TONE} a.wav")
+    model = model_with(model=chat, api_key="the chat's", keys={"OPENAI_API_KEY": "own"})
+    model.answers.append("once")
+    model.fails("read", path="a.wav")
+    assert (len(model.questions), keys) == (1, ["own"])
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "webm", "avi", "mov", "mpg", "wmv"])
 def test_a_video_gives_frames_and_a_transcript(hearing, ffmpeg, suffix):
     ffmpeg(f"{RED_THEN_BLUE} {TONE} -t 3.7 a.{suffix}")

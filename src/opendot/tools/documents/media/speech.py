@@ -77,11 +77,19 @@ def _request(service: _Service, wav: bytes) -> Any:
 
 def _service(context: Context) -> _Service:
     settings = context.workspace.settings
-    provider, model = _routed(settings.speech_model)
+    provider = _provider(settings.speech_model) or "openai"
+    model = f"{provider}/{settings.speech_model.removeprefix(f'{provider}/')}"
     variable = provider.upper()
     base = settings.keys.get(f"{variable}_API_BASE") or settings.keys.get(f"{variable}_BASE_URL")
     key = settings.keys.get(f"{variable}_API_KEY")
-    if (settings.api_base or settings.api_key) and _routed(settings.model or "")[0] == provider:
+
+    def serves(chat: str | None) -> bool:
+        """A chat model that LiteLLM does not know is in OpenAI's format only if it was given a server."""
+        return (
+            _provider(chat or "") or ("openai" if settings.api_base or base or not chat else None)
+        ) == provider
+
+    if (settings.api_base or settings.api_key) and serves(settings.model):
         base, key = settings.api_base or base, settings.api_key or key
     if not key and not base:
         raise OpendotError(
@@ -90,13 +98,12 @@ def _service(context: Context) -> _Service:
         )
     chat = context.caller.model or settings.model
     host = urlsplit(base).hostname if base else _HOSTS.get(provider)
-    return _Service(model, base, key, host, chat is not None and _routed(chat)[0] == provider)
+    return _Service(model, base, key, host, chat is not None and serves(chat))
 
 
-def _routed(model: str) -> tuple[str, str]:
-    """The provider, and the name with its prefix. A model unknown to LiteLLM speaks OpenAI's format."""
+def _provider(model: str) -> str | None:
     litellm = llm.load()
     if (prefix := model.partition("/")[0]) in litellm.provider_list and "/" in model:
-        return prefix, model
-    provider = litellm.model_cost.get(model, {}).get("litellm_provider", "openai")
-    return provider, f"{provider}/{model}"
+        return prefix
+    provider: str | None = litellm.model_cost.get(model, {}).get("litellm_provider")
+    return provider
