@@ -28,6 +28,18 @@ def in_another_process(path, script, then):
     return process
 
 
+@pytest.mark.parametrize(
+    ("query", "changed"),
+    [
+        ("BEGIN; DELETE FROM t; ROLLBACK", "0 rows"),
+        ("DELETE FROM t WHERE id = 1; COMMIT; DELETE FROM t; ROLLBACK; DELETE FROM t WHERE id = 2", "2 rows"),
+    ],
+)
+def test_rows_that_were_rolled_back_are_not_reported_as_changed(model, project, query, changed):
+    make(project / "a.db")
+    assert model.ok("sql", path="a.db", query=query) == f"Done. {changed} changed."
+
+
 @pytest.mark.parametrize("journal_mode", ["delete", "wal"])
 def test_a_read_leaves_no_trace(model, project, journal_mode):
     make(project / "a?#%.db", journal_mode)

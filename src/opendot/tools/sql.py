@@ -97,7 +97,7 @@ def _run(
     connection.set_progress_handler(lambda: cancel.is_set() or time.monotonic() > deadline, 10_000)
     connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LARGEST_VALUE)
     tables: list[str] = []
-    committed = number = 0
+    committed = number = changes_before = rolled_back = 0
     try:
         for number, statement in enumerate(statements, 1):
             if _RUNS_ALONE.match(statement):
@@ -106,9 +106,13 @@ def _run(
             elif not connection.in_transaction:
                 committed = number - 1
                 connection.execute("BEGIN")
+            if committed == number - 1:
+                changes_before = connection.total_changes
             with closing(connection.execute(statement, parameters)) as cursor:
                 if cursor.description:
                     tables.append(_table(cursor, context.workspace.mask))
+            if statement.upper().startswith("ROLLBACK") and not connection.in_transaction:
+                rolled_back += connection.total_changes - changes_before
         connection.commit()
     except (sqlite3.Error, OverflowError) as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -125,7 +129,7 @@ def _run(
         }.get(code, str(error))
         raise OpendotError(f"SQL error{where}: {problem}.", state) from None
     if not read_only:
-        tables.append(f"Done. {count(connection.total_changes, 'row')} changed.")
+        tables.append(f"Done. {count(connection.total_changes - rolled_back, 'row')} changed.")
     return "\n\n".join(tables) or "Done. Nothing was changed."
 
 

@@ -12,7 +12,7 @@ from pptx.enum.chart import XL_CHART_TYPE
 
 from opendot.errors import OpendotError
 from opendot.tools.documents.office.replacing import replace_text
-from tests.tools.documents.samples import changed_parts, parts
+from tests.tools.documents.samples import changed_parts, packed, parts, patched
 
 
 def saved(document):
@@ -115,6 +115,30 @@ def test_tracked_changes_text_boxes_and_controls_read_and_change_as_they_show(mo
     assert "dataBinding" not in xml
     model.workspace.undo()
     assert "new cat" in model.ok("read", path="a.docx")
+
+
+@pytest.mark.parametrize("control", ["<w:sdt>{}<w:p>{}</w:p>{}</w:sdt>", "<w:p><w:sdt>{}{}{}</w:sdt></w:p>"])
+def test_a_filled_in_control_no_longer_counts_as_showing_its_prompt(control):
+    start = '<w:sdtPr><w:showingPlcHdr/><w:dataBinding w:xpath="/a"/></w:sdtPr><w:sdtContent>'
+    body = "".join(control.format(start, f"<w:r><w:t>{text}</w:t></w:r>", "</w:sdtContent>") for text in "AB")
+    xml = parts(replace_text(with_body(body), "A", "Ada", slides=False)[0])["word/document.xml"].decode()
+    assert re.findall("showingPlcHdr|dataBinding|Ada", xml) == ["Ada", "showingPlcHdr", "dataBinding"]
+
+
+def test_utf8_is_not_spliced_into_a_part_in_another_encoding():
+    before = patched(letter(), "word/document.xml", ("encoding='UTF-8'", "encoding='windows-1252'"))
+    with pytest.raises(OpendotError, match="windows-1252"):
+        replace_text(before, "Offer", "Café", slides=False)
+    assert (
+        docx.Document(io.BytesIO(replace_text(before, "Offer", "Bid", slides=False)[0])).paragraphs[0].text
+        == "Bid"
+    )
+
+
+def test_a_part_whose_name_a_copy_would_garble_stops_the_edit():
+    before = packed({**parts(letter()), "word/media/cafXX.png": b"x"}).replace(b"cafXX", "café".encode())
+    with pytest.raises(OpendotError, match="Nothing was changed"):
+        replace_text(before, "Offer", "Bid", slides=False)
 
 
 def test_a_replacement_across_runs_keeps_each_words_formatting():

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opendot.errors import OpendotError
-from opendot.tools.files import changing
 from opendot.tools.files.match import applied, plan
 
 
@@ -158,9 +157,11 @@ def test_a_link_cannot_lead_an_edit_out_of_the_workspace(model, project):
     assert outside.read_text() == "old"
 
 
-def test_what_cannot_be_edited_is_refused_and_is_no_action(model, project, files, monkeypatch):
-    monkeypatch.setattr(changing, "SIZE_LIMIT", 100)
-    files({"binary": b"\x89\0\1\2old\0", "big": "old" + " " * 100})
+def test_what_cannot_be_edited_is_refused_and_is_no_action(model, project, files):
+    files({"binary": b"\x89\0\1\2old\0", "big": "old"})
+    os.truncate(project / "big", 2**31)
+    os.link(project / "big", project / "big.docx")
+    assert "is over" in model.fails("replace_text", path="big.docx", old="old", new="new")
     os.mkfifo(project / "pipe")
     for name in ("binary", "big", "pipe", "missing", "."):
         model.fails("edit", path=name, old="old", new="new")

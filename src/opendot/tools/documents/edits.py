@@ -10,6 +10,7 @@ from opendot.history.records import count
 from opendot.tools.collector import held_off
 from opendot.tools.documents.sheets.entries import Entry, Exact
 from opendot.tools.extras import require
+from opendot.tools.files.changing import change
 from opendot.tools.files.text import open_regular
 from opendot.tools.tool import Context, Result, tool
 
@@ -18,6 +19,7 @@ DOCUMENTS = (".docx", ".docm", ".dotx")
 PRESENTATIONS = (".pptx", ".pptm", ".ppsx", ".potx")
 SHEET_LIBRARIES = ("openpyxl", "formualizer")
 
+_SIZE_LIMIT = 2**30
 _ABOUT_SHEETS = r"(?i)\.xl[st][xm]\b|\b(excel|spreadsheets?|workbooks?|worksheets?)\b"
 _ABOUT_TEXT = r"(?i)\.(do[ct][xm]|p(pt|ps|ot)[xm])\b|\b(word (document|file)s?|powerpoint|slide deck)\b"
 _Sheet = Annotated[str | None, "Default: the first"]
@@ -118,7 +120,7 @@ def _change(
 
     # The report and the errors tell of the file's content, so the edit must be allowed to read it too.
     real = context.workspace.readable(path, caller=context.caller)
-    context.workspace.write(path, content, summary, caller=context.caller)
+    change(context, path, summary, content, _SIZE_LIMIT)
     # Word drops up to two characters of a long name to make room for its mark.
     marks = (f".~lock.{real.name}#", *(f"~${real.name[cut:]}" for cut in range(3)))
     if any(os.path.lexists(real.parent / mark) for mark in marks):

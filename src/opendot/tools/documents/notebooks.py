@@ -1,9 +1,7 @@
 """Reads a Jupyter notebook by cell, with its outputs."""
 
 import base64
-import codecs
 import io
-import mmap
 import re
 from pathlib import Path
 
@@ -12,10 +10,12 @@ import msgspec
 from opendot.errors import OpendotError
 from opendot.tools.documents import images
 from opendot.tools.documents.paging import Page, Piece
+from opendot.tools.files.notebook import cells_of
 from opendot.tools.tool import Attachment, Context, Result
 
 _Text = str | list[str]
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_SIZE_LIMIT = 512 * 2**20
 _MAX_OUTPUT = 4000
 _MAX_IMAGES = 4
 
@@ -34,24 +34,18 @@ class _Cell(msgspec.Struct):
     outputs: list[_Output] = []
 
 
-class _Notebook(msgspec.Struct):
-    cells: list[msgspec.Raw]
-
-
 def read(context: Context, path: Path, offset: int | None, limit: int | None) -> Result:
     page = Page(context, "cell", offset, limit)
+    if path.stat().st_size > _SIZE_LIMIT:
+        raise OpendotError(f"The notebook is over {_SIZE_LIMIT >> 20} MiB.", "`grep` shows it as text.")
     try:
-        # Mapped, and decoded a cell at a time: plots make notebooks large.
-        with path.open("rb") as file:
-            content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        start = len(codecs.BOM_UTF8) if bytes(content[:3]) == codecs.BOM_UTF8 else 0
-        cells = msgspec.json.decode(content[start:], type=_Notebook).cells
+        cells = cells_of(path.read_bytes())  # not mapped: a save meanwhile would end opendot with SIGBUS
         pieces = (
             _cell(msgspec.json.decode(cells[number - 1], type=_Cell), number, context.vision)
             for number in page.numbers(len(cells))
         )
         return page.fill(pieces, len(cells))
-    except (msgspec.DecodeError, ValueError) as error:
+    except ValueError as error:
         raise OpendotError(
             f"The file is corrupt, or is not a version 4 notebook: {error}.", "`grep` shows it as text."
         ) from error

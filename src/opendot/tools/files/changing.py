@@ -1,4 +1,4 @@
-"""What `edit` and `write` both check before a file's bytes are replaced."""
+"""What the tools check before a file's bytes are replaced."""
 
 from collections.abc import Callable
 
@@ -6,11 +6,16 @@ from opendot.errors import OpendotError
 from opendot.tools.files.notebook import is_notebook
 from opendot.tools.tool import Context
 
-SIZE_LIMIT = 64 * 2**20
+TEXT_LIMIT = 64 * 2**20
 
 
-def change(context: Context, path: str, summary: str, apply: Callable[[bytes | None], bytes]) -> bytes:
-    """Give the file what `apply` makes of its present bytes, as one action, and return that."""
+def change(
+    context: Context, path: str, summary: str, apply: Callable[[bytes | None], bytes], size_limit: int
+) -> bytes:
+    """Give the file what `apply` makes of its present bytes, as one action, and return that.
+
+    The file is held in memory several times over, hence `size_limit`.
+    """
     real, written = context.workspace.resolve(path), b""
 
     def checked(data: bytes | None) -> bytes:
@@ -23,9 +28,9 @@ def change(context: Context, path: str, summary: str, apply: Callable[[bytes | N
             )
         return written
 
-    if real.is_file() and real.stat().st_size > SIZE_LIMIT:
+    if real.is_file() and real.stat().st_size > size_limit:
         context.workspace.readable(path, caller=context.caller)
-        raise OpendotError(f"{path} is over {SIZE_LIMIT >> 20} MiB.", "Change it with a shell command.")
+        raise OpendotError(f"{path} is over {size_limit >> 20:,} MiB.", "Change it with a shell command.")
     context.workspace.write(path, checked, summary, caller=context.caller)
     return written
 

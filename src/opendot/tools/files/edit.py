@@ -5,7 +5,7 @@ from typing import Annotated
 from opendot.errors import OpendotError
 from opendot.history.records import count
 from opendot.tools.files import seen
-from opendot.tools.files.changing import change, not_text
+from opendot.tools.files.changing import TEXT_LIMIT, change, not_text
 from opendot.tools.files.match import Splice, line_number, plan
 from opendot.tools.files.notebook import is_notebook, plan_in_cells
 from opendot.tools.files.text import Encoding, encoding_of
@@ -37,7 +37,7 @@ def edit(
         report, knows_the_rest = f"Edited {path} {where}.", seen.is_current(context, real, data)
         return _spliced(data, text, splices, encoding)
 
-    edited = change(context, path, f"edit {path}", apply)
+    edited = change(context, path, f"edit {path}", apply, TEXT_LIMIT)
     if knows_the_rest:
         seen.note(context, real, edited)
     return report

@@ -1,5 +1,6 @@
 """Keeps a Jupyter notebook whole. `read` shows its cells' code, but the file holds that code as JSON."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable
@@ -18,12 +19,17 @@ class _Notebook(msgspec.Struct):
     cells: list[msgspec.Raw]
 
 
+def cells_of(data: bytes) -> list[msgspec.Raw]:
+    """Each cell's JSON, not yet decoded: plots make notebooks large. Raises `ValueError`."""
+    return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Notebook).cells
+
+
 def is_notebook(path: Path, data: bytes) -> bool:
     """Whether it is a whole one. A damaged one is plain text, so that it can be mended."""
     if path.suffix.lower() != ".ipynb":
         return False
     try:
-        msgspec.json.decode(data.decode("utf-8-sig"), type=_Notebook)
+        cells_of(data)
     except ValueError:
         return False
     return True

@@ -4,7 +4,7 @@ from opendot.errors import OpendotError
 from opendot.guard.secrets import MASK
 from opendot.history.records import count
 from opendot.tools.files import seen
-from opendot.tools.files.changing import change, not_text
+from opendot.tools.files.changing import TEXT_LIMIT, change, not_text
 from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near
 from opendot.tools.tool import Context, tool
 
@@ -46,7 +46,7 @@ def write(context: Context, path: str, content: str, append: bool = False) -> st
             _with_endings(content.removeprefix("\ufeff"), _usual_ending(text))
         )
 
-    written = change(context, path, f"{'append to' if append else 'write'} {path}", apply)
+    written = change(context, path, f"{'append to' if append else 'write'} {path}", apply, TEXT_LIMIT)
     if knows_it_all:
         seen.note(context, real, written)
     return report

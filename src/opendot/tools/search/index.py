@@ -13,7 +13,7 @@ from opendot.errors import OpendotError
 from opendot.settings import private_folder
 from opendot.tools.files.text import encoding_of, open_regular
 from opendot.tools.search.ranking import TOKENIZER, words
-from opendot.tools.search.tree import Tree, relative
+from opendot.tools.search.tree import Tree
 from opendot.tools.threads import stop_if
 from opendot.workspace.caller import Caller
 
@@ -124,13 +124,14 @@ def _update(
 def _stamps(root: Path, caller: Caller) -> Iterator[tuple[bytes, str | None]]:
     """A file changed so recently that it could change again within the same tick has no stamp."""
     settled = time.time_ns() - _TIMESTAMP_GRAIN_NS
-    for path in Tree(root, root, caller.cancel).files():
+    tree = Tree(root, root, caller.cancel)
+    for path in tree.files():
         try:
             status = os.lstat(path)
         except OSError:
             continue
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        yield os.fsencode(relative(path, root)), stamp if status.st_ctime_ns < settled else None
+        yield os.fsencode(path.removeprefix(tree.prefix)), stamp if status.st_ctime_ns < settled else None
 
 
 def _add(database: sqlite3.Connection, path: bytes, stamp: str | None, lines: list[str]) -> None:

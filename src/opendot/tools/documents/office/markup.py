@@ -188,11 +188,24 @@ def quote(value: str) -> str:
 
 
 def check(data: bytes) -> None:
-    """Refuse XML that is not well-formed."""
+    """Refuse XML that is not well-formed, or in which the UTF-8 of a splice would read as something else."""
+
+    def declaration(version: str, encoding: str | None, standalone: int) -> None:
+        if (encoding or "utf-8").lower() not in ("utf-8", "utf8") and not data.isascii():
+            raise unusual(f"its XML is in {encoding}")
+
+    parser = expat.ParserCreate(namespace_separator=" ")
+    parser.XmlDeclHandler = declaration
     try:
-        expat.ParserCreate(namespace_separator=" ").Parse(data, True)
+        parser.Parse(data, True)
     except expat.ExpatError as error:
         raise damaged(f"its XML cannot be parsed: {error}") from error
+
+
+def unusual(cause: str) -> OpendotError:
+    return OpendotError(
+        f"The file cannot be edited safely: {cause}. Nothing was changed.", "Save it again from Office."
+    )
 
 
 def damaged(cause: str) -> OpendotError:

@@ -11,9 +11,10 @@ from typing import BinaryIO
 from urllib.parse import unquote
 
 from opendot.errors import OpendotError
-from opendot.tools.documents.office.markup import Element, Markup, check, damaged
+from opendot.tools.documents.office.markup import Element, Markup, check, damaged, unusual
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _CHUNK = 2**18
 _MAX_PART = 2**30
 # Real sheets shrink by 10 to 50 times. A small part may shrink by any ratio.
@@ -52,7 +53,7 @@ class Package:
             raise OpendotError(f"The file is corrupt or has the wrong extension: {cause}.") from error
         members = self._zip.infolist()
         self._members = {_key(member.filename): member for member in members}
-        if any(member.flag_bits & 1 for member in members):
+        if any(member.flag_bits & _ENCRYPTED for member in members):
             raise OpendotError("The file is encrypted with a password.", "Save a copy with no password.")
         sizes = [(member.file_size, member.compress_size) for member in members]
         for size, packed in [*sizes, (sum(size for size, _ in sizes), file.seek(0, io.SEEK_END))]:
@@ -161,6 +162,8 @@ class Package:
         with zipfile.ZipFile(output, "w") as archive:
             archive.comment = self._zip.comment
             for member, end in zip(members, ends, strict=True):
+                if not member.filename.isascii() and not member.flag_bits & _UTF8_NAME:
+                    raise unusual(f"the name of its part {member.filename} is in an unknown encoding")
                 if _key(member.filename) not in self._changes:
                     self._file.seek(member.header_offset)
                     moved = copy.copy(member)

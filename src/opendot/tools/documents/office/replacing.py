@@ -3,18 +3,13 @@
 import difflib
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
 from opendot.errors import OpendotError
 from opendot.tools.documents.office import paragraphs
-from opendot.tools.documents.office.markup import (
-    UNWRITABLE,
-    Element,
-    Markup,
-    escape,
-    stream,
-)
+from opendot.tools.documents.office.markup import UNWRITABLE, Element, Markup, escape, stream
 from opendot.tools.documents.office.package import Package
 from opendot.tools.documents.office.slides import slide_parts
 from opendot.tools.documents.office.word import ASIDES
@@ -22,6 +17,8 @@ from opendot.tools.documents.office.word import ASIDES
 _Change = tuple[int, int, str]
 _WORDS = re.compile(r"\w+|.", re.DOTALL)
 _CHUNK = 2**18
+_NOT_OWN_TEXT = ("dataBinding", "showingPlcHdr")
+"""With these, Word fills a content control from its data again, or drops its text as a prompt."""
 
 
 def replace_text(data: bytes, old: str, new: str, *, slides: bool, every: bool = False) -> tuple[bytes, int]:
@@ -75,12 +72,12 @@ def _differences(old: str, new: str) -> list[_Change]:
 def _replace_in_part(markup: Markup, old: str, changes: list[_Change], slides: bool) -> int:
     count = 0
     pattern = re.compile(re.escape(old))
-    bindings: dict[Element, Element] = {}
-    unbound: set[Element] = set()
+    marks: dict[Element | None, list[Element]] = defaultdict(list)
+    changed_controls: set[Element] = set()
     chunks = (markup.data[start : start + _CHUNK] for start in range(0, len(markup.data), _CHUNK))
-    for block in stream(chunks, ("p", "dataBinding")):
-        if block.name == "dataBinding":
-            bindings.update((control, block) for control in [*block.above()][1:2])
+    for block in stream(chunks, ("p", *_NOT_OWN_TEXT)):
+        if block.name != "p":
+            marks[block.parent and block.parent.parent].append(block)
             continue
         for paragraph in (block, *paragraphs.nested(block, fallbacks=True)):
             pieces = list(paragraphs.pieces(paragraph))
@@ -91,12 +88,11 @@ def _replace_in_part(markup: Markup, old: str, changes: list[_Change], slides: b
             count += 0 if "Fallback" in around else len(matches)
             for element, text in _changed_pieces(pieces, matches, changes):
                 markup.replace(element, _written(markup, element, text, slides))
-                # Word would fill a bound control from its data again, and the new text would be lost.
-                for control in element.above():
-                    binding = bindings.get(control) or control.find("sdtPr", "dataBinding")
-                    unbound.update([binding] if binding else [])
-    for binding in unbound:
-        markup.replace(binding, b"")
+                changed_controls.update(each for each in element.above() if each.name == "sdt")
+    for control in changed_controls:
+        # A control within a paragraph has its marks as children. One around paragraphs was streamed past.
+        for mark in marks[control] or [each for name in _NOT_OWN_TEXT for each in control.all("sdtPr", name)]:
+            markup.replace(mark, b"")
     return count
 
 
