@@ -55,6 +55,15 @@ def test_the_log_of_a_large_action_names_the_users_files_first_and_counts_the_re
     assert len(json.loads(opendot("log", "--json").stdout)[0]["changes"]) == 302
 
 
+def test_the_log_tells_a_command_that_was_stopped_from_one_that_failed(project, opendot):
+    with Workspace(project) as ws:
+        ws.run("sleep 60", timeout=0.1)
+        caller = Caller()
+        ws.run("echo begun; sleep 60", caller=caller, on_output=lambda _: caller.cancel.set())
+    shown = opendot("log").stdout
+    assert "(timed out)" in shown and "(cancelled)" in shown and "exit" not in shown
+
+
 def test_the_audit_trail_has_refusals_approvals_and_who_was_behind_each_action(project, opendot):
     opendot("run", "--deny", "rm", "rm x", status=3)
     opendot("run", "--unfenced", "true", status=3)

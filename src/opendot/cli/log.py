@@ -58,7 +58,12 @@ def _show_row(record: Record, width: int) -> None:
     else:
         mark = terminal.paint("↺", "green") if record.reversible else terminal.paint("✗", "red")
     tags: list[str] = [record.state] if record.state != "applied" else []
-    tags += ["cut off"] if record.interrupted else [f"exit {record.status}"] if record.status else []
+    if (
+        ending := "cut off"
+        if record.interrupted
+        else record.stopped or (record.status and f"exit {record.status}")
+    ):
+        tags.append(ending)
     head, tail = (
         f"{label(record.id) if record.id else ' ' * 6}  {_when(record.time)}",
         "".join(f"  ({t})" for t in tags),
@@ -91,6 +96,7 @@ def show(
             f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(record.time))}, took {record.seconds:.2f} s",
         ),
         ("exit status", record.status),
+        ("stopped", record.stopped),
         ("fence", record.fence),
         ("approved by", record.approved_by),
         ("refused", record.refusal),

@@ -14,7 +14,7 @@ from opendot.history.disk import Disk
 from opendot.history.effects import classify, follow_moves, losses
 from opendot.history.ledger import Ledger
 from opendot.history.pulse import Pulse
-from opendot.history.records import Entry, Record, some
+from opendot.history.records import Entry, Record, Stopped, some
 from opendot.history.restore import Journal
 from opendot.history.snapshot import Snapshot
 from opendot.history.states import ROOT, Change, State, Why, uncaptured
@@ -222,10 +222,11 @@ class Recorder:
         self._action_pulse.start()
         return intent
 
-    def end(self, intent: Intent, *, status: int | None = None, scan: bool = False) -> Record:
+    def end(self, intent: Intent, status: int | None, stopped: Stopped | None, *, scan: bool) -> Record:
         self._action_pulse.stop()
         seconds = round(time.time() - intent.entry.time, 3)
-        record = self._conclude(intent, replace(intent.entry, status=status, seconds=seconds), scan=scan)
+        entry = replace(intent.entry, status=status, stopped=stopped, seconds=seconds)
+        record = self._conclude(intent, entry, scan=scan)
         if record.forgets:
             self.recover()
         return record

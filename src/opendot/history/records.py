@@ -9,6 +9,7 @@ from opendot.history.states import Change
 
 RecordKind = Literal["write", "shell", "tool", "external", "sandbox", "background", "outside", "undo", "redo"]
 RecordState = Literal["applied", "undone", "refused", "expired"]
+Stopped = Literal["cancelled", "timed out"]
 NOT_ACTIONS = ("outside", "undo", "redo")
 
 
@@ -27,6 +28,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`person`, `--yes` or `rule <pattern>`. None when no approval was needed."""
     refusal: str | None = None
     status: int | None = None
+    stopped: Stopped | None = None
+    """Why opendot ended the command, if it did."""
     escapes: tuple[str, ...] = ()
     """What undo cannot take back."""
     interrupted: bool = False
@@ -72,6 +75,7 @@ class Record(Entry, frozen=True, kw_only=True):
             "escapes": list(self.escapes),
             "seconds": round(self.seconds, 3),
             "exit_status": self.status,
+            "stopped": self.stopped,
             "approved_by": self.approved_by,
             "refusal": self.refusal,
             "fence": self.fence,

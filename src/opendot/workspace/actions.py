@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from opendot.history.recorder import Recorder
-from opendot.history.records import Entry, Record, RecordKind
+from opendot.history.records import Entry, Record, RecordKind, Stopped
 from opendot.history.store import Store
 from opendot.workspace.background import Background
 from opendot.workspace.caller import Caller, waiter_for
@@ -32,6 +32,7 @@ class Admitted(Struct):
     targets: tuple[str, ...]
     judged: "tuple[Ground, Verdict] | None" = None
     status: int | None = None
+    stopped: Stopped | None = None
     records: list[Record] = field(default_factory=list)
 
 
@@ -170,7 +171,7 @@ class Actions:
         finally:
             busy = self.background.busy()
             with self._store.explaining("The action ran; its changes are recorded at the next start."):
-                admitted.records.append(recorder.end(intent, status=admitted.status, scan=busy))
+                admitted.records.append(recorder.end(intent, admitted.status, admitted.stopped, scan=busy))
                 if busy and (entry.kind == "shell" or self.background.caller is None):
                     self.background.left_by(intent, caller, recorder, job=admitted.status is None)
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from msgspec.structs import replace
@@ -10,16 +9,15 @@ from msgspec.structs import replace
 from opendot.errors import OpendotError
 from opendot.history.recorder import Recorder
 from opendot.history.records import Record, label
-from opendot.history.store import Store, has_history
+from opendot.history.store import has_history
 from opendot.workspace.caller import Caller, waiter_for
+from opendot.workspace.parts import Parts, StrPath
 
 if TYPE_CHECKING:
     from opendot.history.diff import FileDiff
     from opendot.history.selection import Selector
     from opendot.history.undoing import Preview, Restored
-    from opendot.workspace.actions import Actions
 
-StrPath = str | os.PathLike[str]
 Vet = Callable[[list[str]], None]
 
 
@@ -44,11 +42,7 @@ def _minding_jobs(selector: "Selector", recorder: Recorder) -> "Selector":
     return replace(selector, spares_jobs_over=-1 if recorder.background else A_WHILE)
 
 
-class Timeline:
-    root: Path
-    store: Store
-    _actions: "Actions"
-
+class Timeline(Parts):
     def log(
         self, all: bool = False, *, last: int | None = None, after: int = 0, most_changes: int = -1
     ) -> list[Record]:
@@ -164,12 +158,6 @@ class Timeline:
             raise conflict("redo" if redo else "undo", found.conflicts)
         return found.diffs
 
-    def name(self, path: StrPath) -> str:
-        """A path as the ledger names it. Its last part may be a symlink, and is not followed."""
-        full = Path(os.path.normpath(self.root / path))
-        real = full.resolve()
-        return self._actions.name(real if real == self.root else full.parent.resolve() / full.name)
-
     def _need_history(self, message: str) -> None:
         if not has_history(self.store.folder):
             raise OpendotError(
@@ -191,10 +179,6 @@ class Timeline:
             force=selectors.get("force", False),
             session=selectors.get("session"),
         )
-
-    def catch_up(self, *, caller: Caller | None = None) -> None:
-        """Records outside edits and background work now, rather than before the next action."""
-        self._actions.snapshot(caller or Caller())
 
     def _restore(
         self,

@@ -14,7 +14,7 @@ from opendot.history.ledger import Ledger
 from opendot.history.states import ROOT, Kind, Why
 from opendot.history.tracker import coverage
 from opendot.workspace.caller import Caller, waiter_for
-from opendot.workspace.timeline import StrPath
+from opendot.workspace.parts import StrPath
 from opendot.workspace.workspace import Workspace
 
 
