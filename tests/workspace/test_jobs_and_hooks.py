@@ -38,7 +38,6 @@ def model(notices):
 @pytest.fixture
 def workspace(open_workspace):
     with open_workspace() as workspace:
-        workspace.catch_up()
         yield workspace
 
 

@@ -1,17 +1,12 @@
-"""May it run, and confined how."""
+"""May it run, and confined how. The requests load on first use, which the history commands never make."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from opendot.guard.request import CallTool, ReadPath, RunCommand, WritePath
+from opendot.lazy import on_first_use
 
 __all__ = ["CallTool", "ReadPath", "RunCommand", "WritePath"]
 
-
-def __getattr__(name: str) -> Any:
-    """The requests load on first use, which the history commands never make."""
-    if name not in __all__:
-        raise AttributeError(f"module 'opendot.guard' has no attribute {name!r}")
-    import opendot.guard.request
-
-    return getattr(opendot.guard.request, name)
+if TYPE_CHECKING:
+    from opendot.guard.request import CallTool, ReadPath, RunCommand, WritePath
+else:
+    __getattr__ = on_first_use(__name__, **dict.fromkeys(__all__, "opendot.guard.request"))

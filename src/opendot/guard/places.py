@@ -28,11 +28,17 @@ def _prefixes(hidden: tuple[Path, ...]) -> tuple[str, ...]:
     )
 
 
+@lru_cache(maxsize=16)
+def _real(folder: Path | str) -> str:
+    """For the few folders that every verdict starts from. A search asks for one on each file."""
+    return os.path.realpath(folder)
+
+
 class Places:
     def __init__(self, ground: Ground) -> None:
         self.ground = ground
-        self.root, self.scratch = os.path.realpath(ground.root), os.path.realpath(ground.scratch)
-        self.home = os.path.realpath(os.path.expanduser("~"))
+        self.root, self.scratch = _real(ground.root), _real(ground.scratch)
+        self.home = _real(os.path.expanduser("~"))
         self._hidden = _prefixes(tuple(ground.hidden))
         self._uncaptured = [os.path.join(self.root, path) for path in ground.uncaptured]
         self._beneath: dict[tuple[str, Selection], list[str]] = {}

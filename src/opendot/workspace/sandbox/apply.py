@@ -7,6 +7,8 @@ import shutil
 import stat
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
+from io import BytesIO
 from pathlib import Path
 
 from opendot.history.disk import writer_of
@@ -158,20 +160,19 @@ class Application:
             if state.kind is Kind.LINK:
                 os.symlink(state.data, bytes(new))
             else:
-                new.touch(0o600, exist_ok=False)
-                if isinstance(content, bytes):
-                    new.write_bytes(content)
-                else:
-                    shutil.copyfile(content, new)
-                with new.open("rb") as file:
+                with open(new, "xb", opener=partial(os.open, mode=0o600)) as file:
+                    with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source:
+                        shutil.copyfileobj(source, file)
+                    file.flush()
                     if place.is_file() and not place.is_symlink():
                         _inherit(place, new)
                         os.fsync(file.fileno())
                 # What the container made must not run with the user's identity for whoever starts it.
                 new.chmod(mode & ~(stat.S_ISUID | stat.S_ISGID))
             new.replace(place)
-        finally:
+        except BaseException:
             new.unlink(missing_ok=True)
+            raise
 
     def _folder(self, path: str) -> Path:
         """The real folder for this path's entries: made if missing, and beside whatever took its name."""

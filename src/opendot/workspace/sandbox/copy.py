@@ -24,12 +24,12 @@ def walk(
     while pending:
         folder = pending.pop()
         try:
-            names = os.listdir(root / folder)
+            names = os.listdir(f"{root}/{folder}")
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             continue
         for path in (child(folder, name) for name in names):
             try:
-                info = os.lstat(root / path)
+                info = os.lstat(f"{root}/{path}")
             except (FileNotFoundError, PermissionError):
                 continue
             if not skip(path):
@@ -38,14 +38,14 @@ def walk(
                     pending.append(path)
 
 
-def state_of(path: Path, take: Callable[[bytes], object] = len) -> State:
+def state_of(path: Path | str, take: Callable[[bytes], object] = len) -> State:
     """Reads a path's state without following a symlink. `take` gets a file's content on the way."""
     try:
-        info = path.lstat()
+        info = os.lstat(path)
         if stat.S_ISDIR(info.st_mode):
             return captured(Kind.FOLDER, info)
         if stat.S_ISLNK(info.st_mode):
-            return captured(Kind.LINK, info, os.readlink(bytes(path)))
+            return captured(Kind.LINK, info, os.readlink(os.fsencode(path)))
         if not stat.S_ISREG(info.st_mode):
             return uncaptured(Why.SPECIAL, info)
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -55,7 +55,7 @@ def state_of(path: Path, take: Callable[[bytes], object] = len) -> State:
         return State(Kind.UNCAPTURED, why=Why.UNREADABLE)
     with open(fd, "rb", buffering=0) as file:
         digest = blake3()
-        while piece := file.read(_PIECE):
+        while piece := file.read(min(_PIECE, info.st_size + 4096)):
             digest.update(piece)
             take(piece)
     return captured(Kind.FILE, info, digest.digest())
@@ -79,7 +79,7 @@ class Copy:
                 self._copy(path, info, spool)
         for path, state in reversed(self.base.items()):
             if state.kind is Kind.FOLDER:
-                os.chmod(self.root / path, state.mode)
+                os.chmod(f"{self.root}/{path}", state.mode)
         # A file that was copied within this tick of the clock could change without its ctime showing it.
         self._spool.touch()
         self._finished = self._spool.stat().st_ctime_ns
@@ -96,22 +96,24 @@ class Copy:
     def changes(self) -> list[Change]:
         """What differs from `base`, a folder before what it holds. Nothing may be writing to the copy."""
         now: dict[str, State] = {}
+        untouched = set()
         self.root.chmod(0o700)
         for path, info in walk(self.root, skip=self._hidden.__contains__):
             if self._ctimes.get(path) == info.st_ctime_ns < self._finished:
-                now[path] = self.base[path]
+                untouched.add(path)
                 continue
+            place = f"{self.root}/{path}"
             needed = 0o500 if stat.S_ISDIR(info.st_mode) else 0o400
             if info.st_mode & needed != needed:
-                os.chmod(self.root / path, info.st_mode | needed)
-            state = state_of(self.root / path)
+                os.chmod(place, info.st_mode | needed)
+            state = state_of(place)
             if state.why is Why.UNREADABLE:  # Not knowing what it holds must not read as a deletion.
                 raise PermissionError(f"{path} cannot be read in the copy")
             if state.kind is not Kind.UNCAPTURED:
                 now[path] = captured(state.kind, info, state.data)
         changes = (
             Change(path, self.base.get(path, ABSENT), now.get(path, ABSENT))
-            for path in sorted(self.base.keys() | now.keys())
+            for path in sorted((self.base.keys() - untouched) | now.keys())
         )
         return [
             change
@@ -130,30 +132,30 @@ class Copy:
         return base.same(state) or git.same_index(path, base, state, read)
 
     def _copy(self, path: str, info: os.stat_result, spool: BinaryIO) -> None:
-        source, target = self.original / path, self.root / path
+        source, target = f"{self.original}/{path}", f"{self.root}/{path}"
         if stat.S_ISREG(info.st_mode):
-            with target.open("xb") as file:
-                state = state_of(source, file.write)
-            if state.kind is Kind.FILE:
-                self._keep(path, state, spool)
-                os.chmod(target, state.mode)
-                os.utime(target, ns=(state.mtime, state.mtime))  # So that build tools see no change.
-                self._ctimes[path] = target.stat().st_ctime_ns
-            else:
-                target.unlink()
-        else:
-            state = state_of(source)
-        if state.kind is Kind.FOLDER:
-            target.mkdir()
+            self._copy_file(path, source, target, spool)
+        elif (state := state_of(source)).kind is Kind.FOLDER:
+            os.mkdir(target)
+            self.base[path] = state
         elif state.kind is Kind.LINK:
-            os.symlink(state.data, bytes(target))
-        if os.path.lexists(target):
+            os.symlink(state.data, os.fsencode(target))
             self.base[path] = state
 
-    def _keep(self, path: str, state: State, spool: BinaryIO) -> None:
-        part = git.part_of(path)
-        is_index = part is not None and part.role is git.Role.INDEX
-        if state.data not in self._kept and (is_index or (part is None and state.size <= LARGEST_TEXT)):
-            data = (self.root / path).read_bytes()
-            if is_index or is_text(data):
-                self._kept[state.data] = spool.tell(), spool.write(data)
+    def _copy_file(self, path: str, source: str, target: str, spool: BinaryIO) -> None:
+        with open(target, "x+b") as file:
+            state = state_of(source, file.write)
+            if state.kind is not Kind.FILE:
+                os.unlink(target)
+                return
+            part = git.part_of(path)
+            is_index = part is not None and part.role is git.Role.INDEX
+            if state.data not in self._kept and (is_index or (part is None and state.size <= LARGEST_TEXT)):
+                file.seek(0)
+                if is_text(data := file.read()) or is_index:
+                    self._kept[state.data] = spool.tell(), spool.write(data)
+            file.flush()
+            os.chmod(file.fileno(), state.mode)
+            os.utime(file.fileno(), ns=(state.mtime, state.mtime))  # So that build tools see no change.
+            self._ctimes[path] = os.fstat(file.fileno()).st_ctime_ns
+        self.base[path] = state

@@ -10,6 +10,7 @@ from opendot.errors import OpendotError, UsageError
 from opendot.guard.request import WritePath
 from opendot.guard.secrets import hidden_paths
 from opendot.history.records import Record
+from opendot.history.states import parent
 from opendot.settings import Settings, private_folder
 from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
@@ -51,7 +52,9 @@ class Sandbox:
             records.append(record)
             caller.on_action(record)
 
-        targets = [settings.root / change.path for change in changes]
+        # A folder that came or went stands for all that is in it.
+        whole = {change.path for change in changes if change.before.kind is not change.after.kind}
+        targets = [change.path for change in changes if parent(change.path) not in whole]
         applying = replace(caller, on_action=note, tool=None)
         with (
             Workspace(settings.root, settings) as real,

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opendot.errors import OpendotError, UsageError
+from opendot.guard.disk import within
 from opendot.guard.fence.description import find_program
 from opendot.guard.fence.private_tmp import TMP
 from opendot.guard.planting import watched
@@ -102,12 +103,12 @@ class Shell:
 
     def locate(self, path: Path) -> Path:
         """The host's path for what a fenced command sees at the absolute `path`."""
-        plain = Path(os.path.normpath(path))
-        if not plain.is_relative_to(TMP) or plain.is_relative_to(self._settings.root):
+        plain = os.path.normpath(path)
+        if not within(plain, str(TMP)) or within(plain, str(self._settings.root)):
             return path
         with self._lock:
-            found = self._chosen().locate(plain)
-        return path if found == plain else found
+            found = self._chosen().locate(Path(plain))
+        return path if str(found) == plain else found
 
     def run(
         self,
