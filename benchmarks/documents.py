@@ -1,21 +1,23 @@
 """Times each document reader and Office edit on a small and a ten times larger input.
 
-    python -m benchmarks.documents [--scale 1] [--only sheet] [--speech URL]
+    python -m benchmarks.documents [--scale 1] [--only sheet]
 
 At scale 1 the large inputs are a 100,000-row sheet, a 500-page PDF, 20,000 paragraphs and 500 slides. Calls
-go through `invoke` and a real workspace, so snapshots are included. The video is made with ffmpeg.
+go through `invoke` and a real workspace, so snapshots are included. Recordings are made with ffmpeg. The
+speech service is a stand-in on loopback that answers at once.
 """
 
 import argparse
-import asyncio
 import json
 import os
 import sqlite3
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from http.server import ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
@@ -24,17 +26,10 @@ import pptx
 import xlsxwriter
 from PIL import Image
 
-from benchmarks.tools import milliseconds
-from opendot.settings import load
-from opendot.tools import builtin
-from opendot.tools.invoke import invoke
-from opendot.tools.registry import Registry
-from opendot.tools.tool import Context
-from opendot.workspace import Workspace
-from opendot.workspace.caller import Caller
+from benchmarks.tools import QuietHandler, milliseconds, tools_in
 
-Call = Callable[..., None]
-Cases = dict[str, Callable[[], None]]
+Call = Callable[..., str]
+Cases = dict[str, Callable[[], object]]
 SENTENCE = "The quick brown fox jumps over the lazy dog, for the {}th time."
 
 
@@ -125,8 +120,7 @@ def image(root: Path, kilopixels: int, call: Call) -> Cases:
 
 
 def video(root: Path, seconds: int, call: Call) -> Cases:
-    source = f"-f lavfi -i testsrc=d={seconds}:s=640x360 -preset ultrafast -g 50 a.mkv"
-    subprocess.run(["ffmpeg", "-v", "error", *source.split()], cwd=root, check=True)
+    ffmpeg(root, f"-f lavfi -i testsrc=d={seconds}:s=640x360 -preset ultrafast -g 50 a.mkv")
     return {
         "read as frames": partial(call, "read", path="a.mkv"),
         "read compressed": partial(call, "read", True, path="a.mkv"),
@@ -134,8 +128,22 @@ def video(root: Path, seconds: int, call: Call) -> Cases:
 
 
 def audio(root: Path, seconds: int, call: Call) -> Cases:
-    subprocess.run(f"ffmpeg -v error -f lavfi -i sine=d={seconds} a.mp3".split(), cwd=root, check=True)
-    return {"read": partial(call, "read", path="a.mp3")}
+    ffmpeg(root, "-f lavfi -i sine=d=60 -ac 2 b.mp3")
+    ffmpeg(root, f"-stream_loop {seconds // 60} -i b.mp3 -c copy a.mp3")
+    return reads(call, "a.mp3", max(seconds - 600, 1))
+
+
+def ffmpeg(root: Path, arguments: str) -> None:
+    subprocess.run(["ffmpeg", "-v", "error", *arguments.split()], cwd=root, check=True)
+
+
+class SpeechService(QuietHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(b'{"text": "a tone"}')
 
 
 def reads(call: Call, path: str, last: int) -> Cases:
@@ -159,23 +167,13 @@ INPUTS = (
     (database, 100_000, "rows"),
     (image, 2_400, "kilopixels"),
     (video, 12, "seconds"),
-    (audio, 60, "seconds"),
+    (audio, 3_600, "seconds"),
 )
 
 
 def measure(root: Path, make: Callable[[Path, int, Call], Cases], size: int, runs: int) -> dict[str, float]:
     root.mkdir()
-    registry = Registry()
-    builtin.register(registry)
-    with Workspace(root, load(root)) as workspace:
-
-        def call(tool: str, video: bool = False, /, **arguments: object) -> None:
-            context = Context(
-                workspace=workspace, caller=Caller(), registry=registry, vision=True, video=video
-            )
-            result = asyncio.run(invoke(registry.tools[tool], context, arguments))
-            assert not result.error and "Without a value" not in result.text, result.text
-
+    with tools_in(root) as call:
         return {name: milliseconds(runs, case)[0] for name, case in make(root, size, call).items()}
 
 
@@ -185,21 +183,27 @@ def main() -> None:
     )
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--only", action="append", choices=[make.__name__ for make, _, _ in INPUTS])
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--speech", metavar="URL", help="a local OpenAI-format speech server, to time audio")
+    parser.add_argument("--runs", type=int, default=2)
     options = parser.parse_args()
     print("Median milliseconds")
-    with tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ThreadingHTTPServer(("127.0.0.1", 0), SpeechService) as server,
+    ):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
         scratch = Path(folder).resolve()
-        os.environ.update(OPENDOT_HOME=str(scratch / "home"), OPENAI_API_BASE=options.speech or "")
+        os.environ.update(
+            OPENDOT_HOME=str(scratch / "home"), OPENAI_API_BASE=f"http://127.0.0.1:{server.server_port}/v1"
+        )
         for make, size, unit in INPUTS:
             name, size = make.__name__, max(round(size * options.scale), 1)
-            if (options.only and name not in options.only) or (make is audio and not options.speech):
+            if options.only and name not in options.only:
                 continue
             small, large = (measure(scratch / f"{name}{n}", make, n, options.runs) for n in (size, size * 10))
             print(f"\n{f'{name}, {unit}':32}{size:10,}{size * 10:10,}{'ratio':>8}")
             for case in small:
                 print(f"  {case:30}{small[case]:10.1f}{large[case]:10.1f}{large[case] / small[case]:8.1f}")
+        server.shutdown()
 
 
 if __name__ == "__main__":

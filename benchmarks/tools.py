@@ -1,6 +1,6 @@
 """Times each built-in tool on a small and a ten times larger input, and grep and glob beside ripgrep.
 
-    python -m benchmarks.tools [--tree SMALL --tree LARGE] [--index] [--without-rg]
+    python -m benchmarks.tools [--tree SMALL --tree LARGE] [--index] [--without-rg] [--awkward GIGABYTES]
 
 Calls go through `invoke` and a real workspace, so verdicts, snapshots and masking are included. The trees are
 only read. web_search is left out, since its time is that of a hosted service.
@@ -9,14 +9,16 @@ only read. web_search is left out, since its time is that of a hosted service.
 import argparse
 import asyncio
 import os
+import re
 import sqlite3
 import statistics
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -28,10 +30,11 @@ from opendot.tools import builtin, memory
 from opendot.tools.invoke import invoke
 from opendot.tools.registry import Registry
 from opendot.tools.search.index import FILE_NAME, update_index
-from opendot.tools.tool import Context
+from opendot.tools.tool import Context, Result
 from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 
+Calls = list[tuple[str, dict[str, object]]]
 SEARCHES = (
     ("grep", "no_such_name_anywhere", ["-n", "no_such_name_anywhere"]),
     ("grep", r"\w+_unlikely_\w+\(", ["-n", r"\w+_unlikely_\w+\("]),
@@ -48,11 +51,17 @@ class Tools:
         self._runner = runner
         registry = Registry()
         builtin.register(registry)
-        self._context = Context(workspace=workspace, caller=Caller(by_model=True), registry=registry)
+        self._context = Context(
+            workspace=workspace, caller=Caller(by_model=True), registry=registry, vision=True
+        )
 
-    def __call__(self, tool: str, /, **arguments: object) -> str:
-        result = self._runner.run(invoke(self._context.registry.tools[tool], self._context, arguments))
-        assert not result.error, result.text
+    def attempt(self, tool: str, arguments: Mapping[str, object], video: bool = False) -> Result:
+        context = replace(self._context, video=video)
+        return self._runner.run(invoke(context.registry.tools[tool], context, arguments))
+
+    def __call__(self, tool: str, video: bool = False, /, **arguments: object) -> str:
+        result = self.attempt(tool, arguments, video)
+        assert not result.error and "Without a value" not in result.text, result.text
         return result.text
 
 
@@ -145,12 +154,103 @@ def time_tree(root: Path, options: argparse.Namespace) -> None:
                 row += f"{(time.perf_counter() - started) * 1000:12.1f}"
             print(row, flush=True)
         if options.index:
-            started = time.perf_counter()
+            started, cpu = time.perf_counter(), cpu_seconds()
             files = update_index(call.workspace).files
+            taken = f"{time.perf_counter() - started:.1f} s ({cpu_seconds() - cpu:.1f} s of CPU)"
             size = (call.workspace.settings.data / "cache" / FILE_NAME).stat().st_size
-            print(f"index of {files:,} files: {time.perf_counter() - started:.1f} s, {size / 1e6:.1f} MB")
+            print(f"index of {files:,} files: {taken}, {size / 1e6:.1f} MB")
             (search,) = milliseconds(options.runs, partial(call, "codebase_search", query="parse header"))
             print(f"{'codebase_search':32}{search:10.1f}")
+
+
+def cpu_seconds() -> float:
+    """Of this process and the children that it has waited for."""
+    return sum(os.times()[:4])
+
+
+def peak_megabytes() -> str:
+    """This process's, since the last call. Linux only."""
+    with suppress(OSError):
+        peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+        Path("/proc/self/clear_refs").write_text("5")
+        return f"{int(peak) / 1024:.0f}"
+    return ""
+
+
+def huge_file(root: Path, gigabytes: float) -> Calls:
+    blocks = round(gigabytes * 1000)
+    with (root / "a.log").open("wb") as file:
+        file.writelines([(b"request served".ljust(49) + b"\n") * 20_000] * blocks + [b"needle\n"])
+    return file_calls(last_line=blocks * 20_000 + 1)
+
+
+def line_of_100_megabytes(root: Path, _: float) -> Calls:
+    (root / "a.log").write_bytes(b'{"served":1},' * 7_700_000 + b"\nneedle\n")
+    return file_calls(last_line=2)
+
+
+def file_calls(last_line: int) -> Calls:
+    return [
+        ("read", {"path": "a.log"}),
+        ("read", {"path": "a.log", "offset": last_line}),
+        ("grep", {"pattern": "served"}),
+        ("grep", {"pattern": "needle"}),
+        ("edit", {"path": "a.log", "old": "needle", "new": "pin"}),
+        ("write", {"path": "a.log", "content": "more", "append": True}),
+    ]
+
+
+def folder_of_100_000_files(root: Path, _: float) -> Calls:
+    for number in range(100_000):
+        (root / f"photo_{number:06}.txt").touch()
+    return [
+        ("read", {"path": "."}),
+        ("read", {"path": ".", "offset": 99_990}),
+        ("read", {"path": "photo_1.txt"}),
+        ("glob", {"pattern": "*.txt"}),
+        ("glob", {"pattern": "*99999*"}),
+        ("grep", {"pattern": "needle"}),
+    ]
+
+
+def project_with_node_modules(root: Path, _: float) -> Calls:
+    for folder in ("src", *(f"node_modules/package{number}/lib" for number in range(400))):
+        (root / folder).mkdir(parents=True)
+        for number in range(100):
+            (root / folder / f"part{number}.js").write_text(f"export function render{number}() {{}}\n")
+    return [
+        ("grep", {"pattern": "render99"}),
+        ("grep", {"pattern": "render99", "path": "node_modules"}),
+        ("glob", {"pattern": "*.js"}),
+        ("codebase_search", {"query": "render99"}),
+    ]
+
+
+def gigabyte_of_output(root: Path, _: float) -> Calls:
+    return [("shell", {"command": "yes 'a line of output' | head -c 1000000000", "timeout": 600})]
+
+
+def time_awkward(scratch: Path, gigabytes: float) -> None:
+    print(f"\n{'One run each':72}{'ms':>8}{'CPU ms':>8}{'peak MB':>9}")
+    for make in AWKWARD:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder, tools_in(Path(folder)) as call:
+            print(make.__name__.replace("_", " "))
+            for tool, arguments in make(Path(folder), gigabytes):
+                peak_megabytes()
+                started, cpu = time.perf_counter(), cpu_seconds()
+                refused = call.attempt(tool, arguments).error
+                times = f"{(time.perf_counter() - started) * 1000:8.0f}{(cpu_seconds() - cpu) * 1000:8.0f}"
+                name = " ".join([tool, *map(str, arguments.values()), "(refused)" * refused])
+                print(f"  {name:70}{times}{peak_megabytes():>9}", flush=True)
+
+
+AWKWARD = (
+    huge_file,
+    line_of_100_megabytes,
+    folder_of_100_000_files,
+    project_with_node_modules,
+    gigabyte_of_output,
+)
 
 
 def main() -> None:
@@ -164,6 +264,9 @@ def main() -> None:
     parser.add_argument(
         "--without-rg", action="store_true", help="also search without rg, and compare results"
     )
+    parser.add_argument(
+        "--awkward", type=float, default=1, help="gigabytes in the huge file; 0 skips that part"
+    )
     options = parser.parse_args()
     print("Median milliseconds")
     with tempfile.TemporaryDirectory() as folder:
@@ -175,6 +278,8 @@ def main() -> None:
             print(f"{'lines':32}{options.lines:10,}{options.lines * 10:10,}{'ratio':>8}")
             for name in small:
                 print(f"{name:32}{small[name]:10.1f}{large[name]:10.1f}{large[name] / small[name]:8.1f}")
+        if options.awkward:
+            time_awkward(scratch, options.awkward)
         for tree in options.tree:
             time_tree(tree.resolve(), options)
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 
 import httpx
@@ -18,6 +19,7 @@ MOST_REDIRECTS = 10
 # Only gzip, once: it expands a thousandfold at most, so a chunk stays small enough to be counted and dropped.
 _HEADERS = {"User-Agent": f"opendot/{version('opendot')}", "Accept-Encoding": "gzip"}
 _CONTENT_ENCODINGS = ("", "identity", "gzip", "deflate")
+_ssl_context = cache(httpx.create_ssl_context)  # loading the certificates takes longer than a nearby request
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ async def download(
     sent = "".join(f"\n{name}: {value}" for name, value in headers.items()) + (f"\n\n{body}" if body else "")
     summary = context.workspace.mask(f"{method} {request.url}{sent}")
     with context.workspace.external(summary, _host(request.url), caller=context.caller):
-        async with httpx.AsyncClient(timeout=None) as client:
+        async with httpx.AsyncClient(timeout=None, verify=_ssl_context()) as client:
             for _ in range(MOST_REDIRECTS + 1):
                 result = await _exchange(client, request)
                 onward = result.response.next_request
