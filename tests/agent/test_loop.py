@@ -117,6 +117,11 @@ async def test_a_model_that_went_back_to_work_is_reminded_again(server, make):
     assert (await make().run("go")).response == "Here."
 
 
+async def test_an_answer_may_repeat_itself_as_a_table_of_zeros_does(server, make):
+    server.add(zeros := " 0.00" * 150)
+    assert (await make().run("go")).response == zeros
+
+
 async def test_a_cut_off_answer_is_continued(either, make):
     either.add(Say("The first ha", cut_off=True), "lf and the rest.")
     assert (await make().run("go")).response == "The first half and the rest."

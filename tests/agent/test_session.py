@@ -156,6 +156,17 @@ async def test_one_unreadable_session_hides_no_other(make):
         agent.resume("folder")
 
 
+async def test_a_session_keeps_the_mode_that_it_was_left_in(make):
+    agent = make(plan=True)
+    await agent.run("one")
+    await agent.compact()
+    agent.clear()
+    assert make(session="").session.plan
+    for mode in (False, True):
+        agent.plan = mode
+        assert make(session="").session.plan == mode
+
+
 async def test_a_fork_goes_its_own_way(server, make):
     agent = make()
     agent.rename("trunk")

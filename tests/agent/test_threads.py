@@ -17,3 +17,18 @@ started.wait()
 
 def test_the_exit_does_not_cut_the_background_loop_off_in_the_middle_of_a_step():
     assert subprocess.check_output([sys.executable, "-c", SCRIPT], text=True) == "finished\n"
+
+
+def test_a_forked_child_gets_a_background_loop_of_its_own():
+    code = """
+import asyncio, multiprocessing
+from opendot.agent.threads import wait_for
+
+def answer():
+    return wait_for(asyncio.sleep(0, "answered"))
+
+answer()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(answer).get(60))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "answered\n"

@@ -105,3 +105,8 @@ def test_a_projects_server_is_tested_only_with_trust_and_never_edited(opendot, p
     assert "opendot trust" in opendot("mcp", "test", "theirs", status=1).stdout
     assert "mcp__theirs__echo" in opendot("mcp", "test", "theirs", "--trust").stdout
     assert ".opendot/mcp.json" in opendot("mcp", "remove", "theirs", status=1).stderr
+
+
+def test_a_command_with_a_lone_quote_is_looked_for_as_it_stands(opendot):
+    opendot("mcp", "add", "shop", "--", "the shop's server")
+    assert "the shop's server was not found" in opendot("mcp", "test", "shop", status=1).stdout

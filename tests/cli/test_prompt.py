@@ -50,6 +50,11 @@ def test_the_answer_goes_to_stdout_and_the_summary_names_the_undo(ask, opendot, 
     assert not list(project.iterdir())
 
 
+def test_a_retry_that_says_something_else_is_printed_whole(ask, server):
+    server.add(Say("It is", drop="reset"), Say("It is not", drop="reset"), "It was done.")
+    assert ask("go").stdout == "It is not\n\nIt was done.\n"
+
+
 def test_json_holds_the_public_fields_and_its_session_can_be_continued(ask, opendot, server):
     server.format = "anthropic"
     server.add(Say(calls=[WRITE], usage=(1000, 10)), Say("Done.", usage=(2000, 20)))
@@ -161,13 +166,14 @@ def test_input_that_comes_late_joins_the_turn(start, server):
     hold = threading.Event()
     server.add(Say("Thinking", hold=hold))
     process = start("hi", stdin=subprocess.PIPE)
+    os.write(process.stdin.fileno(), "é".encode()[:1])
     process.stdout.read(1)
-    process.stdin.write("late words")
+    os.write(process.stdin.fileno(), "é late words".encode()[1:])
     process.stdin.close()
     next(line for line in process.stderr if "late" in line)
     hold.set()
     assert process.wait() == 0
-    assert "late words" in server.requests[-1].prompt
+    assert "é late words" in server.requests[-1].prompt
 
 
 def test_a_failure_is_shown_with_its_call_and_a_commands_last_words(ask, server):

@@ -289,6 +289,9 @@ class Agent(Conversation):
         self._plan = on
         if turn := self._turn:
             turn.plan = on
+            turn.post(lambda: self.session.switch_mode(turn.plan))
+        else:
+            self.session.switch_mode(on)
 
     @property
     def tools(self) -> list[Tool]:

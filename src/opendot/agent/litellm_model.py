@@ -26,6 +26,8 @@ _Stream = AsyncGenerator[TextDelta | ReasoningDelta | Meter | Reply, None]
 
 _TIMEOUT = 600
 _NO_KEY = "unused"
+# LiteLLM takes 100 equal chunks for a model that is stuck, but a table of zeros has more.
+_MOST_REPEATS = 5_000
 # Ollama's own default is so small that it silently drops the start of the conversation.
 _OLLAMA_WINDOW = 32_768
 _CACHE_MARKING_PROVIDERS = ("anthropic", "bedrock", "vertex_ai", "openrouter", "azure_ai")
@@ -56,6 +58,7 @@ def claim_litellm() -> None:
 def _litellm() -> Any:
     with held_off():
         litellm = llm.load()
+        vars(litellm)["REPEATED_STREAMING_CHUNK_LIMIT"] = _MOST_REPEATS
         if _ours_alone.is_set() and not litellm.disable_token_counter:
             vars(litellm)["disable_token_counter"] = True  # or the first reply waits for a tokenizer
             gc.freeze()

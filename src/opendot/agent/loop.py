@@ -153,6 +153,7 @@ class Loop:
         if self.turn.plan != self.session.state.plan:
             self.session.add(note(prompt.PLAN_MODE[self.turn.plan]))
             self.session.add(Knew(plan=self.turn.plan))
+        self.session.switch_mode(self.turn.plan)
 
     async def _catch_up(self) -> None:
         turn, session = self.turn, self.session

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,7 +31,7 @@ from opendot.agent.session_file import (
     Planned,
     Summarised,
 )
-from opendot.errors import UsageError
+from opendot.errors import OpendotError, UsageError
 from opendot.tools.todos import Todo
 
 
@@ -84,6 +85,8 @@ class Session:
     def __init__(self, folder: Path | None = None, id: str | None = None) -> None:
         self.id = id or secrets.token_hex(4)
         self.name: str | None = None
+        self.plan = False
+        """Whether it was left in plan mode. Unlike `state.plan`, no compaction, clearing or rewind alters it."""
         self.state = State()
         self.trace: list[ModelCall] = []
         self.usage = Usage()
@@ -125,6 +128,11 @@ class Session:
     def begin_turn(self, text: str) -> int:
         self.add(Began(self.last_turn + 1, text, time.time()))
         return self.last_turn
+
+    def switch_mode(self, plan: bool) -> None:
+        if plan != self.plan:
+            with suppress(OpendotError):  # it is saved with the next entry, or that fails too
+                self.add(Knew(switched=plan))
 
     def context(self) -> list[Message]:
         """What the model is sent."""
@@ -212,6 +220,8 @@ class Session:
                 self.call_ids.update(call.id for call in calls)
             case Named(name):
                 self.name = name or None
+            case Knew(switched=bool(plan)) | Knew(plan=bool(plan)):
+                self.plan = plan
         return line
 
     def _branch(self) -> list[Line]:

@@ -72,12 +72,16 @@ class Moved(msgspec.Struct, frozen=True, tag="moved"):
 
 
 class Knew(msgspec.Struct, frozen=True, omit_defaults=True, tag="knew"):
-    """Additions to what the model knows: files it saw, schemas it was sent, the mode, the ledger's mark."""
+    """Additions to what the model knows: files it saw, schemas it was sent, the mode, the ledger's mark.
+
+    `switched` is the mode that the user chose, which the model may not have been told yet.
+    """
 
     seen: dict[str, bytes] = msgspec.field(default_factory=dict)
     tools: tuple[str, ...] = ()
     plan: bool | None = None
     mark: int | None = None
+    switched: bool | None = None
 
 
 Entry = Message | Began | Ended | Called | Acted | Planned | Summarised | Cleared | Named | Moved | Knew

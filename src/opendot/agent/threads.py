@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import os
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
@@ -16,7 +17,8 @@ T = TypeVar("T")
 _LULL, _LONGEST_WAIT = 0.05, 2.0
 _LONGEST_STOP = 10.0
 _lock = threading.Lock()
-_loop: asyncio.AbstractEventLoop | None = None
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+"""By process, since a forked child inherits the loop but not the thread that runs it."""
 
 
 async def in_thread(work: Callable[[], T]) -> T:
@@ -33,22 +35,21 @@ def wait_for_a_lull(stop: threading.Event) -> None:
 
 
 def _on_background_loop(work: Coroutine[Any, Any, T]) -> Future[T]:
-    global _loop
     with _lock:
-        if _loop is None:
-            _loop = asyncio.new_event_loop()
-            atexit.register(_stop_background_loop, _loop, background(_loop.run_forever))
-        return asyncio.run_coroutine_threadsafe(work, _loop)
+        if (loop := _loops.get(os.getpid())) is None:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            atexit.register(_stop_background_loop, background(loop.run_forever))
+        return asyncio.run_coroutine_threadsafe(work, loop)
 
 
-def _stop_background_loop(loop: asyncio.AbstractEventLoop, running: Future[None]) -> None:
+def _stop_background_loop(running: Future[None]) -> None:
     """Python ends a daemon thread wherever it stands. LiteLLM goes on importing after a reply, and a thread
     that ended in there would keep the import lock, which LiteLLM's finalizers then wait for forever."""
-    global _loop
     with _lock:
-        _loop = None
-    loop.call_soon_threadsafe(loop.stop)
-    wait([running], _LONGEST_STOP)
+        loop = _loops.pop(os.getpid(), None)
+    if loop:
+        loop.call_soon_threadsafe(loop.stop)
+        wait([running], _LONGEST_STOP)
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

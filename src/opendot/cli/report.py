@@ -18,17 +18,18 @@ class Answer:
     """Streams the model's text. A pipe gets it as it is; a terminal gets no escapes from it."""
 
     def __init__(self) -> None:
-        self._shown = ""
+        self._shown: list[str] = []
         """What is on stdout of the current reply."""
-        self._reply = ""
+        self._repeated: int | None = None
+        """During a retry, how much of that has come again. It is not printed twice."""
         self._line_open = self._begun = self._continues = False
 
     def show(self, event: Event) -> None:
         match event:
             case events.ModelStarted():
-                self._shown = self._reply = ""
+                self._shown, self._repeated = [], None
             case events.Retrying():
-                self._reply = ""
+                self._shown, self._repeated = ["".join(self._shown)], 0
             case events.TextDelta(text):
                 self._add(text)
             case events.ToolStarted() | events.Steered() | events.TurnFinished():
@@ -40,18 +41,21 @@ class Answer:
             self._write("\n")
 
     def _add(self, text: str) -> None:
-        if len(self._reply) < len(self._shown):  # a retry: what it repeats is not printed twice
-            self._reply += text
-            if self._shown.startswith(self._reply):
+        if (start := self._repeated) is not None:
+            (shown,) = self._shown
+            if shown.startswith(text, start):
+                self._repeated = start + len(text)
                 return
-            if not self._reply.startswith(self._shown):
-                self._shown, self._continues = "", False
-            text, self._reply = self._reply[len(self._shown) :], self._shown
+            self._repeated = None
+            if text.startswith(shown[start:]):
+                text = text[len(shown) - start :]
+            else:
+                text, self._shown, self._continues = shown[:start] + text, [], False
         if self._begun and not self._continues:
             self.end_line()
             self._write("\n")
         self._begun = self._continues = True
-        self._shown = self._reply = self._reply + text
+        self._shown.append(text)
         self._write(text)
 
     def _write(self, text: str) -> None:

@@ -93,7 +93,8 @@ class ServerProcess:
         env = get_default_environment() | inherited | dict(server.env)
         words = [server.command or "", *server.args]
         if not server.args and not shutil.which(words[0]) and not (self._cwd / words[0]).exists():
-            words = shlex.split(words[0])  # Some clients keep the whole command line in "command".
+            with suppress(ValueError):  # With a lone quote it can only be a program's name.
+                words = shlex.split(words[0])  # Some clients keep the whole command line in "command".
         words[0] = os.path.expanduser(words[0])
         if server.cwd is None and "-m" in words and Path(words[0]).name.startswith("python"):
             # Otherwise a workspace file named like the module would run in its place, outside the fence.
