@@ -81,6 +81,11 @@ async def test_a_turn_streams_reasoning_text_a_plan_and_a_commands_diff(editor, 
     assert (diff.path, diff.old_text, diff.new_text) == (str(project / "a.txt"), "old\n", "new\n")
 
 
+async def test_a_commands_diffs_put_the_projects_own_files_first(editor, project):
+    await editor.prompt("$ mkdir node_modules; touch node_modules/{1..30}.js; echo {} > package.json")
+    assert editor.of("tool_call_update")[-1].content[1].path == str(project / "package.json")
+
+
 @pytest.mark.parametrize("choice", ["once", "no", "something else"])
 async def test_an_escape_runs_only_with_permission(editor, project, choice):
     editor.choice, (prompt, outside) = choice, escape(project)

@@ -67,6 +67,7 @@ def test_a_turn_is_streamed_recorded_and_undone(http, project):
 def test_a_conflict_or_a_misspelt_selector_changes_nothing(http, project):
     turn(http, create(http), order("write", path="a.txt", content="model\n"))
     assert http.post("/undo", json={"path": "other.txt"}).status_code == 422
+    assert "JSON body" in http.post("/undo?paths=other.txt").json()["hint"]
     assert "application/json" in http.post("/undo", data={"id": "1"}).json()["hint"]
     (project / "a.txt").write_text("user\n")
     assert list(http.post("/diff").json()["conflicts"]) == ["a.txt"]
@@ -164,6 +165,13 @@ def test_sessions_are_configured_closed_listed_and_loaded_again(http, model):
     assert "walrus" in model.requests[-1].text
     for path, name in [("/models", "openai/scripted"), ("/personas", "teacher"), ("/tools", "shell")]:
         assert name in [each["name"] for each in http.get(path).json()]
+
+
+def test_plan_mode_outlasts_a_close_with_no_turn_between(http):
+    turn(http, session := create(http), "hello")
+    http.patch(session, json={"plan": True}).raise_for_status()
+    http.post(f"{session}/close").raise_for_status()
+    assert http.get(session).json()["plan"]
 
 
 def test_a_name_that_is_not_utf8_breaks_no_route(http):

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 
-from opendot import Workspace
+from opendot import Agent, Workspace
 from opendot.servers.mcp import McpServer
 from opendot.tools.hooks import Block
 from tests.conftest import PROGRAM
@@ -126,8 +126,7 @@ async def test_a_yes_to_a_forced_undo_does_not_cover_an_action_that_came_since(a
         asked.append(params.message)
         if len(asked) > 1:
             return types.ElicitResult(action="decline")
-        with Workspace(project) as other:
-            other.write("b.txt", b"theirs\n")
+        agent.workspace.write("b.txt", b"model\n", caller=agent.caller())
         (project / "b.txt").write_text("user\n")
         return types.ElicitResult(action="accept")
 
@@ -157,6 +156,22 @@ async def test_a_redo_sent_beside_a_command_cannot_release_the_hook_that_it_plan
         )
         await planting
     assert not (project / ".git/hooks/pre-commit").exists()
+
+
+async def test_a_plain_undo_spares_another_clients_actions_unless_this_one_has_none(agent, project, model):
+    with Agent(project, preload=False, **model.options()) as second:
+        async with connected(agent) as mine, connected(second) as theirs:
+            await mine.call_tool("write", {"path": "direct", "content": ""})
+            await mine.call_tool("run_task", {"prompt": order("write", path="task", content="")})
+            await theirs.call_tool("write", {"path": "theirs", "content": ""})
+            assert "b/task" in text(await mine.call_tool("diff"))
+            for left in (["direct", "theirs"], ["theirs"], ["theirs"]):
+                await mine.call_tool("undo")
+                assert sorted(os.listdir(project)) == left
+    with Agent(project, preload=False) as restarted:
+        async with connected(restarted) as client:
+            await client.call_tool("undo")
+    assert not os.listdir(project)
 
 
 async def test_a_read_only_task_stays_so_until_it_is_told_otherwise(agent, project):

@@ -77,6 +77,9 @@ def http(
 
 
 def _settings(place: Place, rules: Rules, model: Model) -> "Settings":
+    from opendot.agent.litellm_model import claim_litellm
+
+    claim_litellm()
     settings = place.settings(rules, model)
     for text in settings.notices:
         terminal.notice(text)

@@ -9,7 +9,7 @@ from opendot.agent.agent import Agent
 from opendot.agent.events import TextDelta, TodosChanged
 from opendot.agent.threads import in_thread
 from opendot.agent.transcript import fenced
-from opendot.errors import OpendotError, UsageError
+from opendot.errors import Cancelled, OpendotError, UsageError
 from opendot.servers.ledger.operations import OPERATIONS
 from opendot.servers.ledger.replies import Diffs
 from opendot.servers.runs import Run
@@ -59,6 +59,8 @@ def begin(sessions: Sessions, agent: Agent, name: str, rest: str) -> Run:
 
 
 async def _obey(agent: Agent, name: str, rest: str, run: Run) -> str:
+    if run.interrupted.is_set():
+        raise Cancelled("Cancelled before anything was changed.")
     if name == "compact":
         done = await agent.compact(rest)
         return f"Compacted from {done.before:,} to {done.after:,} tokens."

@@ -1,7 +1,6 @@
 """The life of a server that another program has started on a pair of pipes."""
 
 import asyncio
-import gc
 import os
 import signal
 from collections.abc import Awaitable, Callable
@@ -27,4 +26,3 @@ def live(serve: Callable[[], Awaitable[object]], close: Callable[[], Awaitable[o
         serving.result()
 
     asyncio.run(main())
-    gc.freeze()  # or the exit spends most of a second collecting LiteLLM's objects

@@ -173,7 +173,7 @@ class AcpServer:
         if name == "session":
             sessions.configure(agent, Options.model_validate(own))
             return sessions.described(agent).model_dump(mode="json")
-        caller = agent.caller(session=id, plan=agent.plan)
+        caller = agent.caller(session=None if id is None else agent.session.id, plan=agent.plan)
         reply = await sessions.perform(OPERATIONS[name].model_validate(own), caller)
         return dict(reply.model_dump(mode="json"))
 

@@ -12,6 +12,7 @@ from opendot.agent.transcript import fenced
 from opendot.errors import OpendotError
 from opendot.history import git
 from opendot.history.lines import is_text
+from opendot.history.listing import listed
 from opendot.servers.wire import Approval, encodable, visible, why_it_stopped
 from opendot.tools.todos import Todo
 
@@ -127,7 +128,8 @@ class Updates:
 
     def _diffs(self, actions: list[events.Action]) -> list[schema.FileEditToolCallContent]:
         """From history, so that a command's changes show just as an edit's do."""
-        changes = [(a.id, c) for a in actions for c in a.changes if not git.part_of(c.path)][:_MOST_DIFFS]
+        found = {c.path: (a.id, c) for a in actions for c in a.changes if not git.part_of(c.path)}
+        changes = [found[path] for path in listed(found) if path in found][:_MOST_DIFFS]
         diffs = []
         for id, change in changes:
             try:

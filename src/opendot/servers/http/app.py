@@ -96,7 +96,10 @@ async def _explain(request: Request, error: Exception) -> Response:
         return failure(error)
     if isinstance(error, HTTPException):
         code = "not_found" if error.status_code == 404 else "usage"
-        return refusal(error.status_code, code, f"{error.detail}.", **(error.headers or {}))
+        hint = (
+            "/docs lists the routes. Those of AG-UI need --agui." if error.status_code in (404, 405) else ""
+        )
+        return refusal(error.status_code, code, f"{error.detail}.", hint, **(error.headers or {}))
     assert isinstance(error, RequestValidationError)
     hint = "A body is JSON, sent as application/json." if isinstance(error.body, bytes) else ""
     return refusal(422, "usage", encodable(wrong_fields(error.errors())), hint)

@@ -1,6 +1,5 @@
 """Runs the application on a socket until it is told to stop."""
 
-import gc
 import ipaddress
 import os
 import secrets
@@ -80,10 +79,7 @@ def serve(
                 "Other machines can reach this, and the token travels unencrypted. Use --cert and --key."
             )
         agent.prepare()
-        try:
-            Server(config, app.state.sessions).run([listener])
-        finally:
-            gc.freeze()  # or the exit spends most of a second collecting LiteLLM's objects
+        Server(config, app.state.sessions).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -11,6 +11,7 @@ from opendot.agent.agent import Agent
 from opendot.agent.events import Event
 from opendot.agent.model import ModelInfo
 from opendot.agent.threads import in_thread
+from opendot.errors import UsageError
 from opendot.servers import offers
 from opendot.servers.http.replies import EventStream, hung_up
 from opendot.servers.ledger.operations import Diff, Id, Log, Operation, R, Redo, Show, Undo
@@ -175,6 +176,10 @@ async def list_tools(sessions: Held) -> list[offers.Tool]:
 
 async def _perform(operation: Operation[R], request: Request) -> R:
     """An undo that still waits for the lock when its client gives up must not happen later, unseen."""
+    if request.method == "POST" and request.query_params:  # passing over them would undo something else
+        raise UsageError(
+            "This route takes no query, so nothing was done.", "Send the arguments as a JSON body."
+        )
     sessions = await held(request)
     caller, gone = Caller(plan=sessions.agent.plan), asyncio.ensure_future(hung_up(request.receive))
     gone.add_done_callback(lambda _: caller.cancel.set())

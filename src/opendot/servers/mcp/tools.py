@@ -11,9 +11,10 @@ from mcp.types import CallToolResult
 from pydantic import ValidationError
 
 from opendot.agent import events
+from opendot.agent.threads import in_thread
 from opendot.errors import UsageError
 from opendot.history.records import label
-from opendot.servers.ledger.operations import OPERATIONS, Operation
+from opendot.servers.ledger.operations import OPERATIONS, Operation, Selection
 from opendot.servers.ledger.replies import abridged
 from opendot.servers.runs import Run
 from opendot.servers.sessions import Sessions
@@ -26,6 +27,7 @@ from opendot.workspace.shell.output import cap
 
 _BUILT_IN = ("shell", "job", "read", "write", "edit", "grep", "glob", "write_todos", "read_todos")
 _READ_ONLY = ("read", "grep", "glob", "read_todos", "log", "show", "diff")
+_LATELY = 100
 
 Work = Callable[[Run], Awaitable[CallToolResult]]
 
@@ -44,6 +46,8 @@ class Tools:
     def __init__(self, sessions: Sessions) -> None:
         self._sessions, self._agent = sessions, sessions.agent
         self._seen: dict[Any, bytes] = {}
+        self._own = {self._agent.session.id}
+        """The sessions of this client: one for its direct calls, and one for each task."""
 
     def _built_in(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self._agent.tools if tool.name in _BUILT_IN}
@@ -81,6 +85,7 @@ class Tools:
         agent = await (sessions.get(task.session) if task.session else sessions.create())
         sessions.check_idle(agent)
         agent.plan = (agent.plan if task.plan is None else task.plan) or self._agent.plan
+        self._own.add(agent.session.id)
         notices = []
         try:
             turn = sessions.start(agent, task.prompt)
@@ -109,11 +114,26 @@ class Tools:
 
     async def _operate(self, operation: Operation[Any], run: Run) -> CallToolResult:
         workspace = self._agent.workspace
+        if isinstance(operation, Selection) and not (operation.id or operation.session or operation.paths):
+            session = await in_thread(partial(self._last_to_act, operation))
+            operation = operation.model_copy(update={"session": session})
         reply = await operation.perform(workspace, self._caller(run, on_notice=run.notify))
         text, limit = workspace.mask(reply.text), workspace.settings.max_tool_output
         # Some clients give their model the structured form, so the limit holds for that too.
         data = reply.model_dump(mode="json") if len(reply.model_dump_json()) <= limit else None
         return answer(cap(text, limit, workspace.shell.scratch) if len(text) > limit else text, data)
+
+    def _last_to_act(self, which: Selection) -> str | None:
+        """The session that a plain undo means, so that it spares what others have done in the same folder.
+
+        None if this client has done nothing lately, as after a restart: then it means the workspace's last action.
+        """
+        if getattr(which, "redo", False):
+            return None
+        recent = self._agent.workspace.log(last=_LATELY, most_changes=1)
+        own = [record for record in recent if record.session in self._own]
+        standing = [r for r in own if r.state == "applied" and r.changes and (r.turn or not which.turn)]
+        return (standing or own)[-1].session if own else None
 
     async def _invoke(self, tool: Tool, arguments: dict[str, Any], run: Run) -> CallToolResult:
         agent, registry = self._agent, self._agent.registry
