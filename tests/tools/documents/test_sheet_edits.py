@@ -194,14 +194,31 @@ def test_overwriting_the_first_of_a_filled_formula_keeps_the_others():
     assert values(after)["B3"] == 4
 
 
-def test_the_calculation_chain_goes_when_a_formula_in_it_does():
-    data = packed(
-        {**parts(filled({"A1": ("=1", 1)})), "xl/calcChain.xml": '<calcChain><c r="A1"/></calcChain>'}
-    )
+def with_chain(data):
+    data = packed({**parts(data), "xl/calcChain.xml": '<calcChain><c r="A1"/></calcChain>'})
     link = '<Relationship Id="c" Type="http://x/officeDocument/calcChain" Target="calcChain.xml"/>'
     data = patched(data, "xl/_rels/workbook.xml.rels", ("</Relationships>", f"{link}</Relationships>"))
     override = '<Override PartName="/xl/calcChain.xml" ContentType="x"/>'
-    data = patched(data, "[Content_Types].xml", ("</Types>", f"{override}</Types>"))
+    return patched(data, "[Content_Types].xml", ("</Types>", f"{override}</Types>"))
+
+
+def test_the_calculation_chain_goes_when_an_arrays_cells_lose_their_marks():
+    data = workbook(lambda book, sheet: sheet.write_array_formula("A1:A2", "{=C1:C2*2}"))
+    data = with_chain(patched(data, SHEET, ('<c r="A2">', '<c r="A2"><f ca="1"/>')))
+    after, _ = edit_cell(as_excel_saves(data), "C2", 4)
+    assert values(after)["A2"] == 8
+    assert "xl/calcChain.xml" not in parts(after)
+
+
+def test_a_sheets_name_is_stored_as_given_or_refused():
+    data, _ = create_sheet(filled({}), "a_x0041_")
+    assert edit_cell(data, "A1", 1, "a_x0041_")[1].startswith("a_x0041_!A1")
+    with pytest.raises(OpendotError, match="does not allow"):
+        create_sheet(data, "\ud83d")
+
+
+def test_the_calculation_chain_goes_when_a_formula_in_it_does():
+    data = with_chain(filled({"A1": ("=1", 1)}))
     assert "xl/calcChain.xml" in parts(edit_cell(data, "B1", 2)[0])
     assert not any(b"calcChain" in content for content in parts(edit_cell(data, "A1", 2)[0]).values())
 

@@ -51,6 +51,8 @@ def test_terminal_escapes_do_not_make_a_log_binary(model, files):
     files({"log": "\x1b[31mred\x1b[0m\n" * 20, "blob": bytes(range(256))})
     assert "red" in model.ok("read", path="log")
     assert "binary file of 256 bytes" in model.fails("read", path="blob")
+    files({"a.XLS": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)})
+    assert "Office 2003" in model.fails("read", path="a.XLS")
 
 
 @pytest.mark.parametrize("name", ["pipe", "pipe.pdf"])

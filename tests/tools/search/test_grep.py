@@ -45,6 +45,7 @@ def test_dot_files_are_searched_but_not_ignored_or_binary_ones(model, files):
     assert model.ok("grep", pattern="hit") == ".ci/run:1:hit"
     assert model.ok("grep", pattern="hit", path="out") == "out/a:1:hit"
     assert model.ok("grep", pattern="hit", path="out/a") == "out/a:1:hit"
+    assert "binary data" in model.ok("grep", pattern="hit", path="blob")
 
 
 def test_denied_and_hidden_files_leave_no_trace(model_with, home, files):

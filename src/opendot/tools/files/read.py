@@ -53,7 +53,13 @@ def _read_text(context: Context, file: BinaryIO, name: str, offset: int | None, 
     encoding = encoding_of(sample)
     if encoding is None:
         size = count(os.fstat(file.fileno()).st_size, "byte")
-        raise OpendotError(f"{name} is a binary file of {size}.", "Inspect it with a shell command.")
+        old_office = name.lower().endswith((".doc", ".xls", ".ppt"))
+        hint = (
+            "Convert it from Office 2003's format first."
+            if old_office
+            else "Inspect it with a shell command."
+        )
+        raise OpendotError(f"{name} is a binary file of {size}.", hint)
     file.seek(len(encoding.bom))
     newline = "\r" if b"\r" in sample and b"\n" not in sample else "\n"
     with io.TextIOWrapper(file, encoding.codec, "backslashreplace", newline=newline) as stream:

@@ -34,6 +34,8 @@ def grep(context: Context, pattern: str, path: Annotated[str | None, "File or fo
     lines = list(islice(found, MOST_LINES + 1))
     if len(lines) > MOST_LINES:
         lines[-1] = "[More lines match. Narrow the pattern or the path.]"
+    if compiled.met_binary and not real.is_dir():
+        lines.append("[The file holds binary data, so the search stopped. Use shell, with grep -a.]")
     lines = lines or [f"No matches. {LEFT_OUT}" if real.is_dir() else "No matches."]
     if compiled.problem:
         lines.append(f"[Not a regular expression ({compiled.problem}), so it was taken literally.]")

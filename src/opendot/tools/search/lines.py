@@ -33,6 +33,7 @@ class LinePattern:
 
     def __init__(self, pattern: str) -> None:
         self.problem: str | None = None
+        self.met_binary = False
         # `regex` would read the braces in "{e}" as leave to make errors.
         pattern_as_sent, pattern = pattern, _FUZZY_SYNTAX.sub(lambda found: found[1] or r"\{", pattern)
         try:
@@ -57,7 +58,7 @@ class LinePattern:
         return arguments
 
     def search(self, path: str, cancel: threading.Event) -> Iterator[Hit]:
-        """Gives nothing for a binary file."""
+        """Gives up on a file, and sets `met_binary`, at the block that has its first NUL."""
         first = 1
         for block in self._blocks(path):
             stop_if(cancel, "search")
@@ -104,6 +105,7 @@ class LinePattern:
             while data:
                 text = rest + decoder.decode(data)
                 if "\0" in text:
+                    self.met_binary = True
                     return
                 cut = text.rfind("\n") + 1 or (len(text) if len(text) > _LONGEST_LINE else 0)
                 if cut:

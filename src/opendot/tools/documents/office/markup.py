@@ -190,7 +190,7 @@ def quote(value: str) -> str:
 def check(data: bytes) -> None:
     """Refuse XML that is not well-formed, or in which the UTF-8 of a splice would read as something else."""
 
-    def declaration(version: str, encoding: str | None, standalone: int) -> None:
+    def declaration(_version: str, encoding: str | None, _standalone: int) -> None:
         if (encoding or "utf-8").lower() not in ("utf-8", "utf8") and not data.isascii():
             raise unusual(f"its XML is in {encoding}")
 

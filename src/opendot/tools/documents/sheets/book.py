@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import BinaryIO
 
 from opendot.errors import OpendotError
-from opendot.tools.documents.office.markup import Markup, damaged, with_attributes
+from opendot.tools.documents.office.markup import UNWRITABLE, Markup, damaged, with_attributes
 from opendot.tools.documents.office.package import Package
 from opendot.tools.documents.sheets.addresses import Area, Place, parse_area
-from opendot.tools.documents.sheets.cells import decoded
+from opendot.tools.documents.sheets.cells import decoded, encoded
 from opendot.tools.documents.sheets.grid import Grid
 
 _SHEET_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksheet+xml"
@@ -68,6 +68,7 @@ class Book:
             element.get("calcId") == _LIBRARY_CALC_ID and element.flag("fullCalcOnLoad")
             for element in root.all("calcPr")
         )
+        self._has_chain = any(relation.kind == "calcChain" for relation in relations.values())
         self._grids: dict[Sheet, Grid] = {}
 
     def sheet(self, name: str | None) -> Sheet:
@@ -136,7 +137,7 @@ class Book:
         # The new entry starts as a copy of the last, which may declare the prefix of its own link.
         last = entries[-1]
         changes = {key: None for key in last.attributes if not key.startswith("xmlns")} | {
-            "name": name,
+            "name": encoded(name),
             "sheetId": str(number),
             next(key for key in last.attributes if key.endswith(":id")): relation,
         }
@@ -145,6 +146,12 @@ class Book:
         self.sheets.append(sheet)
         self.by_name[name.casefold()] = sheet
         return sheet
+
+    def drop_calculation_chain(self) -> None:
+        """For when a formula goes. Excel rebuilds this list of them when it is missing, but not when it is wrong."""
+        if self._has_chain:
+            self.package.remove(self.part, "calcChain")
+            self._has_chain = False
 
     def ask_for_recalculation(self) -> None:
         """Have Excel calculate everything when it next opens the file."""
@@ -161,7 +168,7 @@ class Book:
 
 
 def check_sheet_name(name: str) -> None:
-    if _BAD_NAME.search(name) or len(name.encode("utf-16-le", "replace")) > 62:
+    if _BAD_NAME.search(name) or UNWRITABLE.search(name) or len(name.encode("utf-16-le", "replace")) > 62:
         raise OpendotError(
             f"Excel does not allow the sheet name {name!r}. Nothing was changed.",
             "Use 1 to 31 characters, none of [ ] : * ? / \\, no ' at either end, and not History.",

@@ -166,8 +166,7 @@ class _Edit:
                     )
         if not cell.formula:
             return
-        # Excel rebuilds this list of formulas when it is missing, but not when it is wrong.
-        self.book.package.remove(self.book.part, "calcChain")
+        self.book.drop_calculation_chain()
         texts = Texts()
         text, attributes = texts.of(cell)
         for area in self.arrays:

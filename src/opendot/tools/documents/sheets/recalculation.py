@@ -197,4 +197,7 @@ def _rewritten(book: Book, formula: Formula, outcome: Outcome | None) -> Iterato
         if place == formula.area.corner:
             yield place, formula.cell.holding(value, grid.prefix, source)
         else:
-            yield place, grid.cell(*place).holding(value, grid.prefix)
+            cell = grid.cell(*place)
+            if cell.formula:  # the empty one with which Excel marks each cell of a volatile array
+                book.drop_calculation_chain()
+            yield place, cell.holding(value, grid.prefix)
