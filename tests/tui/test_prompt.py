@@ -2,6 +2,7 @@ import pytest
 
 from opendot.errors import OpendotError
 from opendot.tui.editor import edited
+from opendot.tui.paths import Paths
 
 
 async def test_enter_sends_and_ctrl_j_and_alt_enter_add_a_line(open_chat, server):
@@ -81,6 +82,16 @@ async def test_a_path_completes_from_anywhere_in_the_tree_and_is_attached(open_c
         assert "the rate is 19" in server.requests[0].prompt
 
 
+def test_a_folder_completes_in_any_case_and_hides_dot_files_until_asked(project):
+    (project / "d/Beta").mkdir(parents=True)
+    for name in ("alpha", "best", ".env", "gamma"):
+        (project / "d" / name).touch()
+    paths = Paths(project)
+    assert paths.matching("./d/")[0] == ["./d/alpha", "./d/best", "./d/Beta/", "./d/gamma"]
+    assert paths.matching("./d/BE")[0] == ["./d/best", "./d/Beta/"]
+    assert paths.matching("./d/.")[0] == ["./d/.env"]
+
+
 async def test_a_mistyped_command_is_given_back_and_a_path_is_a_message(open_chat, server):
     async with open_chat() as chat:
         await chat.say("/unod 3")
@@ -91,7 +102,7 @@ async def test_a_mistyped_command_is_given_back_and_a_path_is_a_message(open_cha
 
 
 async def test_ctrl_c_clears_the_prompt_and_then_leaves_only_when_pressed_twice(open_chat, monkeypatch):
-    monkeypatch.setattr("opendot.tui.app._TWICE_SECONDS", 600)
+    monkeypatch.setattr("opendot.tui.main_screen._TWICE_SECONDS", 600)
     async with open_chat() as chat:
         await chat.press("x", "ctrl+c")
         assert chat.app.prompt.text == ""
@@ -109,3 +120,8 @@ def test_the_editor_may_have_arguments_and_a_failure_is_named(monkeypatch):
     monkeypatch.setenv("VISUAL", "false")
     with pytest.raises(OpendotError, match="status 1"):
         edited("this")
+
+
+def test_what_the_editor_saved_is_kept_though_it_then_failed(monkeypatch):
+    monkeypatch.setenv("VISUAL", """sh -c 'echo " essay" >> "$1"; exit 1' editor""")
+    assert edited("my") == "my essay"

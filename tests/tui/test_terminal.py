@@ -1,6 +1,8 @@
 """The installed program in a real terminal, which tmux provides."""
 
 import os
+import pty
+import select
 import shlex
 import shutil
 import signal
@@ -121,6 +123,43 @@ def test_being_terminated_during_a_command_records_it_and_restores_the_terminal(
     os.kill(int(pid.read_text()), signal.SIGTERM)
     terminal.sees("1 action changed 1 path", "ended with")
     assert "cut off" not in opendot("log").stdout
+
+
+@needs_tmux
+def test_ctrl_c_in_the_editor_keeps_the_chat_and_the_message(terminal, server, monkeypatch):
+    monkeypatch.setenv("VISUAL", """sh -c 'echo editing; read -r _'""")
+    terminal.start(PROGRAM, *server.flags())
+    terminal.sees("What should we work on?")
+    terminal.keys("my draft", "C-g")
+    terminal.sees("editing")
+    terminal.keys("C-c")
+    terminal.sees("was interrupted", "❯ my draft")
+
+
+def test_the_chat_ends_when_its_terminal_goes_during_a_command(server, project, opendot):
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    chat = subprocess.Popen(
+        [PROGRAM, *server.flags()], cwd=project, env=os.environ | {"TERM": "xterm"}, **streams
+    )
+    os.close(theirs)
+
+    def sees(text):
+        shown = b""
+        while text not in shown:
+            assert select.select([ours], [], [], 120)[0], shown
+            shown += os.read(ours, 1 << 16)
+
+    try:
+        sees(b"ctrl+z")
+        os.write(ours, b"!touch a.txt; yes run$((1+1))\r")
+        sees(b"run2")
+        os.close(ours)
+        chat.wait(120)
+    finally:
+        chat.kill()
+    opendot("undo")
+    assert not (project / "a.txt").exists()
 
 
 @pytest.mark.parametrize("arguments", [(), ("resume",)])

@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 
+from opendot import Workspace
 from opendot.history import selection
 from tests.tui.driving import writing
 
@@ -154,7 +157,33 @@ async def test_undoing_a_long_command_lets_the_user_keep_a_file(open_chat, proje
         assert [(project / name).read_text() for name in "ab"] == ["old", "new"]
 
 
-async def test_the_sidebar_follows_another_process(open_chat, opendot):
+async def test_the_sidebar_follows_another_process_without_polling(open_chat, opendot, monkeypatch):
+    monkeypatch.setattr("opendot.tui.stock._POLL_SECONDS", 3600 if sys.platform == "linux" else 1)
+    opendot("run", "touch first")
     async with open_chat(size=(160, 50)) as chat:
+        await chat.sees("000001 touch first")
         opendot("run", "touch elsewhere")
-        await chat.sees("000001 touch elsewhere")
+        await chat.sees("000002 touch elsewhere")
+
+
+async def test_a_row_is_marked_undone_also_when_its_action_has_left_the_sidebar(open_chat, monkeypatch):
+    monkeypatch.setattr("opendot.tui.facts._RECORDS", 1)
+    async with open_chat() as chat:
+        await three_turns(chat)
+        await chat.say("/undo 1 --only")
+        await chat.sees("000001 undone")
+    async with open_chat(session="") as chat:
+        await chat.sees("000001 undone")
+
+
+async def test_the_timeline_reaches_earlier_actions_when_all_it_lists_are_undone(
+    open_chat, project, monkeypatch
+):
+    monkeypatch.setattr("opendot.tui.dialogs.timeline._PAGE", 2)
+    with Workspace(project) as workspace:
+        for name in "abc":
+            workspace.write(name, b"x")
+        workspace.undo(2)
+    async with open_chat() as chat:
+        await chat.press("ctrl+t")
+        await chat.sees("000001 write a", "000003 write c")

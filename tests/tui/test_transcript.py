@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from opendot.history.diff import FileDiff
 from opendot.tui.blocks import diff
-from opendot.tui.blocks.block import Note
+from opendot.tui.blocks.block import Note, Said
 from opendot.tui.blocks.reply import Reply
 from opendot.tui.text import printed
 
@@ -80,6 +80,14 @@ def test_a_large_file_does_not_hide_the_other_changes():
     small = FileDiff("small", "added", "diff\n@@ -0,0 +1,1 @@\n+y\n", 1)
     lines = [line.plain.rstrip() for line in diff.full([large, small], 80)]
     assert len(lines) < 2000 and lines[-2:] == ["+ small  +1", "   1 + y"]
+
+
+@pytest.mark.parametrize("text", ["row\n" * 100_000, "word " * 100_000], ids=["lines", "words"])
+def test_a_huge_message_is_shown_in_part_and_says_so(text):
+    said = Said(text)
+    assert "(ctrl+o)" in said.lines(80)[-1].plain
+    said.expand(True)
+    assert len(said.lines(80)) < 2000 and "/export has it all" in said.lines(80)[-1].plain
 
 
 class Counted(Note):

@@ -30,7 +30,9 @@ def chat_in(load: Callable[[], "Settings"], *, session: str | None = None) -> in
 
     def open_agent() -> "Agent":
         from opendot.agent import Agent
+        from opendot.agent.litellm_model import claim_litellm
 
+        claim_litellm()
         return Agent(settings=load(), session=session, preload=False)
 
     return launch(load(), open_agent, own=True)

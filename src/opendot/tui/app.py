@@ -1,25 +1,25 @@
-"""The app: the main screen's layout and keys, and what the commands share."""
+"""The app: what the commands share, from the first frame until the user leaves."""
 
 import asyncio
 import logging
 import signal
 import threading
-import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from textual import events
-from textual.app import App, ComposeResult
-from textual.containers import Horizontal, Vertical
-from textual.widgets import Static
+from textual.app import App
 
 import opendot
 from opendot.errors import Cancelled, OpendotError
 from opendot.settings import Settings
-from opendot.tui import commands, facts, opening, preferences, themes
-from opendot.tui.blocks.block import Note, Tone, Welcome
+from opendot.tui import commands, opening, preferences, themes
+from opendot.tui.blocks.block import Block, Note, Tone, Welcome
+from opendot.tui.main_screen import MainScreen
 from opendot.tui.paths import Paths
+from opendot.tui.terminal import Driver
 from opendot.tui.text import for_chat, from_home
 from opendot.tui.widgets.activity import Activity
 from opendot.tui.widgets.pager import Pager
@@ -35,10 +35,6 @@ if TYPE_CHECKING:
     from opendot.tui.narration import Narrator
 
 T = TypeVar("T")
-
-_WIDE = 110
-_STOCK_SECONDS = 3
-_TWICE_SECONDS = 2
 
 
 class ChatApp(App[None]):
@@ -60,19 +56,19 @@ class ChatApp(App[None]):
         own: bool = True,
         on_loaded: Callable[[], object] = lambda: None,
     ) -> None:
-        super().__init__()
+        super().__init__(Driver)
         self.settings = settings
         self.opened = asyncio.Event()
         self.failure: OpendotError | None = None
         self.unconnected = False
         self.changed: dict[int, set[str]] = {}
         """The paths that each action of this run changed."""
-        self._open_agent, self._own, self._on_loaded = open_agent, own, on_loaded
+        self.stock_wanted = asyncio.Event()
+        self.looking_up = asyncio.Lock()
+        """Held while a row reads history, so that answers come in the order of the questions."""
+        self._opening = partial(opening.begin, self, open_agent, on_loaded, own=own)
         self._one_at_a_time = asyncio.Lock()
         self._stop: Callable[[], object] | None = None
-        self._stock_wanted = asyncio.Event()
-        self._sidebar_wanted: bool | None = None
-        self._cancelled_at = -float("inf")
         self._leaving = False
         self.animation_level = "none"
         themes.install(self)
@@ -82,39 +78,22 @@ class ChatApp(App[None]):
         self.activity, self.sidebar, self.status = Activity(), Sidebar(), StatusLine()
         self.suggestions = Suggestions(lambda: commands.descriptions(self), Paths(settings.root))
         self.prompt = Prompt(self.suggestions)
-        self._entry = Horizontal(Static("❯", id="caret"), self.prompt, id="entry")
 
-    def compose(self) -> ComposeResult:
-        yield Vertical(self.transcript, self.activity, self.suggestions, self._entry, self.status, id="main")
-        yield self.sidebar
+    def get_default_screen(self) -> MainScreen:
+        self._main = MainScreen(self)
+        return self._main
 
     def on_mount(self) -> None:
         self._events = asyncio.get_running_loop()
         self.prompt.focus()
-        self._arrange()
+        self._main.fit(self.size.width)
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         if not self.is_headless and threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                self._events.add_signal_handler(number, self.call_later, self.action_quit)
+            self._events.add_signal_handler(signal.SIGTERM, self.call_later, self.action_quit)
+            self._events.add_signal_handler(signal.SIGHUP, self.call_later, self.on_hung_up)
 
     def on_ready(self) -> None:
-        self.spawn(self._open())
-
-    async def _open(self) -> None:
-        try:
-            if self._own:
-                await opening.ask_trust(self)
-            await opening.open_agent(self, self._open_agent, own=self._own)
-        except OpendotError as error:
-            self.failure = error
-            self.exit()
-            return
-        from opendot.tui.commands.models import check_model
-
-        self.run_worker(self._keep_stock())
-        self.set_interval(_STOCK_SECONDS, self.take_stock)  # other processes act on the workspace too
-        await check_model(self, offer=None)
-        await asyncio.to_thread(opening.warm_up)
-        self._on_loaded()
+        self.spawn(self._opening())
 
     def _welcome(self) -> Welcome:
         return Welcome(opendot.__version__, from_home(self.settings.root))
@@ -128,14 +107,16 @@ class ChatApp(App[None]):
     def note(self, text: str, tone: Tone = "info", hint: str = "") -> None:
         self.transcript.add(Note(for_chat(text), tone, for_chat(hint)))
 
-    def retell(self) -> None:
-        """Shows the session afresh, after it was opened, switched or rewound."""
+    def retell(self, keep: Sequence[Block] = ()) -> None:
+        """Shows the session afresh, after it was opened, switched or rewound, and then `keep`."""
         self.narrator.retell(self._welcome(), self.agent.replay())
+        for block in keep:
+            self.transcript.add(block)
         self.take_stock()
 
     def show_plan(self) -> None:
         self.status.plan = self.agent.plan
-        self._entry.set_class(self.agent.plan, "plan")
+        self._main.set_class(self.agent.plan, "plan")
 
     def call_back(self) -> None:
         """Rings the terminal's bell if the user is in another window."""
@@ -146,10 +127,10 @@ class ChatApp(App[None]):
         if action.changes:
             self.changed[action.id] = {change.path for change in action.changes}
 
-    def fetch_diffs(self, call: "Call") -> None:
-        from opendot.tui.work import fetch_diffs
+    def look_up(self, call: "Call") -> None:
+        from opendot.tui.work import look_up
 
-        self.spawn(fetch_diffs(self, call))
+        self.spawn(look_up(self, call))
 
     def soon(self, function: Callable[..., object], *arguments: object) -> None:
         """Calls it on the app's thread, from any other, unless the app has ended."""
@@ -196,9 +177,15 @@ class ChatApp(App[None]):
         finally:
             dialog.close(None)
 
+    @property
+    def busy(self) -> bool:
+        return self._stop is not None
+
     @asynccontextmanager
     async def working(self, doing: str, stop: Callable[[], object]) -> AsyncIterator[None]:
         """Work that Escape stops and that leaving waits for. It starts when any before it has ended."""
+        if self.busy:
+            self.activity.flash("That is next, once this has ended")
         async with self._one_at_a_time:
             if self._leaving:
                 raise Cancelled("The chat is closing.")
@@ -215,86 +202,31 @@ class ChatApp(App[None]):
 
     def take_stock(self) -> None:
         """Has the sidebar, and any notices from the background, brought up to date."""
-        self._stock_wanted.set()
+        self.stock_wanted.set()
 
-    async def _keep_stock(self) -> None:
-        from opendot.agent.threads import in_thread
+    def on_app_focus(self) -> None:
+        self.take_stock()
 
-        while await self._stock_wanted.wait():
-            self._stock_wanted.clear()
-            for text in () if self.agent.running else self.agent.take_notices():
-                self.note(text, "warning")
-            try:
-                found = await in_thread(lambda: facts.gather(self.agent, self.sidebar.facts))
-            except OpendotError as error:
-                self.agent.registry.notice(str(error), topic=error.message)
-            except RuntimeError:
-                self.take_stock()  # a turn added to the session while it was being read
-            else:
-                self.sidebar.facts = self.status.facts = found
-                undone = {record.id or 0 for record in found.records if record.state == "undone"}
-                self.narrator.mark_undone(undone, {record.id or 0 for record in found.records})
-            await asyncio.sleep(0.1)
+    async def on_hung_up(self) -> None:
+        """It comes both as a signal and as the end of input, and only one may count."""
+        if not self._leaving:
+            await self.action_quit()
 
     def on_prompt_sent(self, message: Prompt.Sent) -> None:
         self.transcript.follow()
         self.spawn(commands.obey(self, message.text, typed=True))
 
     def on_resize(self, event: events.Resize) -> None:
-        self._arrange(event.size.width)
-
-    def _arrange(self, width: int | None = None) -> None:
-        wide = (width or self.size.width) >= _WIDE
-        self.sidebar.display = wide if self._sidebar_wanted is None else self._sidebar_wanted
-        self.status.figures = not self.sidebar.display
+        self._main.fit(event.size.width)
 
     def action_command(self, line: str) -> None:
         self.transcript.follow()
         self.spawn(commands.obey(self, line, typed=False))
 
-    def action_sidebar(self) -> None:
-        self._sidebar_wanted = not self.sidebar.display
-        self._arrange()
-
-    def action_expand(self) -> None:
-        self.transcript.toggle()
-
-    def action_page(self, direction: int) -> None:
-        self.transcript.page(direction)
-
-    def action_edit(self) -> None:
-        from opendot.tui.editor import edited
-
-        text = self.prompt.message
-        # Textual takes the terminal back only if the block ends without an exception.
-        with self.suspend():
-            try:
-                text = edited(text)
-            except (OpendotError, OSError) as error:
-                self.note(str(error), "error")
-        self.prompt.put(text)
-
     def action_interrupt(self) -> None:
         if self._stop:
             self._stop()
             self.activity.flash("Stopping…")
-
-    def action_cancel(self) -> None:
-        """Ctrl+C copies a selection, else interrupts, else clears the prompt, else leaves if pressed twice."""
-        if selected := self.prompt.selected_text or self.screen.get_selected_text():
-            self.copy_to_clipboard(selected)
-            self.screen.clear_selection()
-            self.prompt.move_cursor(self.prompt.cursor_location)
-            self.activity.flash("Copied")
-        elif self._stop:
-            self.action_interrupt()
-        elif self.prompt.text:
-            self.prompt.put("")
-        elif time.monotonic() - self._cancelled_at < _TWICE_SECONDS:
-            self.call_later(self.action_quit)
-        else:
-            self._cancelled_at = time.monotonic()
-            self.activity.flash("Press ctrl+c again to leave")
 
     async def action_quit(self) -> None:
         """Waits for a change that is under way, unless it is asked a second time."""

@@ -33,6 +33,8 @@ class Facts:
     here: int
     end: int
     """The ledger's last position, which any process moves."""
+    restored: int
+    """The position of the last undo or redo that was seen, or 0."""
 
     @property
     def fullness(self) -> float | None:
@@ -42,7 +44,7 @@ class Facts:
 def gather(agent: "Agent", before: Facts | None) -> Facts:
     """Blocks. The ledger is read again only if it has grown."""
     workspace, usage = agent.workspace, agent.usage
-    end, _ = workspace.restores_since(None)
+    end, restores = workspace.restores_since(before.end if before else None)
     same = before if before and before.end == end else None
     context, window = agent.context_used
     holds = workspace.shell.holds
@@ -59,7 +61,8 @@ def gather(agent: "Agent", before: Facts | None) -> Facts:
         jobs=sum(job.status is None for job in list(workspace.shell.jobs.values())),
         todos=agent.todos,
         connections=[*agent.connectors.status(), *agent.connectors.apps.status()],
-        records=same.records if same else workspace.log(last=_RECORDS),
+        records=same.records if same else workspace.log(last=_RECORDS, most_changes=1),
         here=same.here if same else workspace.here(),
         end=end,
+        restored=restores[-1].position if restores else before.restored if before else 0,
     )

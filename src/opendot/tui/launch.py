@@ -20,7 +20,7 @@ def launch(settings: "Settings", open_agent: Callable[[], "Agent"], *, own: bool
     with _responsive():
         from opendot.tui.app import ChatApp
 
-        _keep_alt_enter()
+        _draw_sooner()
         app = ChatApp(settings, open_agent, own=own, on_loaded=_loaded)
         try:
             app.run()
@@ -39,30 +39,30 @@ def launch(settings: "Settings", open_agent: Callable[[], "Agent"], *, own: bool
 @contextmanager
 def _responsive() -> Iterator[None]:
     """A key takes the interpreter's lock many times on its way to the screen. At the defaults it would wait
-    5 ms for each while LiteLLM loads or streams on another thread, and far longer for a full collection."""
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    5 ms for each while LiteLLM loads or streams on another thread, and 200 ms for a collection of what it loads."""
+    interval, thresholds, collecting = sys.getswitchinterval(), gc.get_threshold(), gc.isenabled()
     sys.setswitchinterval(0.0003)
-    gc.set_threshold(20_000, 2, 1000)
+    gc.set_threshold(20_000, 2, 10)
+    gc.disable()
     try:
         yield
     finally:
         sys.setswitchinterval(interval)
         gc.set_threshold(*thresholds)
+        (gc.enable if collecting else gc.disable)()
 
 
 def _loaded() -> None:
-    """With the libraries out of the collector's sight, full collections are short enough to come back."""
+    """With the libraries out of the collector's sight, collections are short enough to come back."""
     gc.freeze()
-    gc.set_threshold(20_000, 2, 10)
+    gc.enable()
 
 
-def _keep_alt_enter() -> None:
-    """Most terminals send it as Escape and Return, which Textual reads as a plain Enter."""
-    from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
-    from textual.keys import Keys
+def _draw_sooner() -> None:
+    """Textual leaves up to 16 ms between frames, which a key would wait after each frame of a reply."""
+    from textual import screen
 
-    assert isinstance(ANSI_SEQUENCES_KEYS, dict)
-    ANSI_SEQUENCES_KEYS["\x1b\r"] = (Keys.ControlJ,)
+    vars(screen)["UPDATE_PERIOD"] = 1 / 250
 
 
 def _summary(agent: "Agent", changed: dict[int, set[str]], *, resumable: bool) -> str:

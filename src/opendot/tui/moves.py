@@ -10,7 +10,8 @@ from textual.content import Content
 
 from opendot.agent.threads import in_thread
 from opendot.errors import Cancelled, Conflict
-from opendot.history.records import Record, count, label, some
+from opendot.history.listing import listed
+from opendot.history.records import Record, some
 from opendot.tui.blocks.block import Note
 from opendot.tui.dialogs.checklist import Checklist
 from opendot.tui.dialogs.choice import Choice
@@ -34,11 +35,6 @@ class Move:
     redo: bool = False
 
 
-def undo_last(agent: "Agent", **selectors: Unpack[Selectors]) -> Move:
-    """This session's last action, whatever another chat has done since."""
-    return Move(None, {**selectors, "session": agent.session.id})
-
-
 def undo_from(agent: "Agent", record: Record, **selectors: Unpack[Selectors]) -> Move:
     """From one of this session's actions, other sessions' are left alone. From any other, none are."""
     mine = record.session == agent.session.id
@@ -54,7 +50,10 @@ def undo_turns(agent: "Agent", first: "TurnInfo") -> Move | None:
     # A fork's early turns were done under the id of the session that it was copied from.
     ids = {id for turn in agent.turns() if turn.turn >= first.turn for id in turn.actions}
     last = 50
-    while len(records := agent.workspace.log(last=last)) == last and records[0].time >= first.time:
+    while (
+        len(records := agent.workspace.log(last=last, most_changes=1)) == last
+        and records[0].time >= first.time
+    ):
         last *= 4
     for record in records:
         since = record.id in ids or (record.session == agent.session.id and record.time >= first.time)
@@ -125,13 +124,11 @@ async def _ask_to_force(app: "ChatApp", move: Move, conflict: Conflict) -> None:
 
 
 def _report(app: "ChatApp", move: Move, restored: "Restored") -> None:
-    actions = some([label(id) for id in restored.actions]) or "the outside edits"
-    paths = [change.path for change in restored.changes]
-    files = [one_line(path) for path in paths if "/.git/" not in f"/{path}"] or [count(len(paths), "path")]
+    paths = [one_line(path) for path in listed(change.path for change in restored.changes)]
     # The command line adds this one when it has not looked for outside edits. With one key, it is only noise.
     notes = [note for note in restored.notes if not note.startswith("Any outside edits")]
     back = "ctrl+z undoes it again" if move.redo else "ctrl+y redoes it"
-    text = f"{'Redid' if move.redo else 'Undid'} {actions}" + (f": {some(files)}." if paths else ".")
+    text = restored.headline + (f": {some(paths)}." if paths else ".")
     app.narrator.offer(Note(text, "good", for_chat("\n".join(notes))), back)
 
 
@@ -162,11 +159,8 @@ async def go_back(app: "ChatApp", turn: "TurnInfo") -> bool:
     if move and choice != "conversation":
         await make(app, move)
     if choice != "files":
-        report = app.transcript.blocks[told:]
         agent.rewind(turn.turn, after=not turn.current)
-        app.retell()
-        for block in report:
-            app.transcript.add(block)
+        app.retell(keep=app.transcript.blocks[told:])
         app.note("The conversation is back here.", "good", "The turns left behind are in the timeline.")
         if turn.current:
             app.prompt.give_back(turn.text)

@@ -1,6 +1,6 @@
 """The agent's events, told as blocks of the transcript."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 
 from opendot.agent import events
 from opendot.history.records import count
@@ -12,10 +12,10 @@ from opendot.tui.widgets.pager import Pager
 
 
 class Narrator:
-    """`fetch` gets a call's diffs for it. `doing` is a few words on what the turn is at."""
+    """`look_up` is for each `Call`. `doing` is a few words on what the turn is at."""
 
-    def __init__(self, pager: Pager, fetch: Callable[[Call], object]) -> None:
-        self._pager, self._fetch = pager, fetch
+    def __init__(self, pager: Pager, look_up: Callable[[Call], object]) -> None:
+        self._pager, self._look_up = pager, look_up
         self.doing = ""
         self.calls: dict[str, Call] = {}
         self._writing: Reply | Thought | None = None
@@ -53,12 +53,10 @@ class Narrator:
             self._offer.aside = ""
             self._offer.changed()
 
-    def mark_undone(self, undone: Collection[int], known: Collection[int]) -> None:
+    def doubt_marks(self) -> None:
+        """After an undo or a redo, which may reach any row."""
         for call in self.calls.values():
-            ids = [action.id for action in call.actions if action.id in known and action.changes]
-            if ids and call.undone != all(id in undone for id in ids):
-                call.undone = not call.undone
-                call.changed()
+            call.doubt()
 
     def tell(self, event: events.Event) -> None:
         match event:
@@ -86,7 +84,7 @@ class Narrator:
                 self._add(Note(f"{reason} Trying again in {duration(delay)}.", "warning"))
             case events.ToolStarted(id, name, arguments, subject):
                 self.doing = self._todo or f"Running {name}"
-                self.start_call(id, Call(name, subject, arguments, self._fetch))
+                self.start_call(id, Call(name, subject, arguments, self._look_up))
             case events.ToolOutput(id, text):
                 self.calls[id].output(text)
             case events.ActionRecorded(id, action) if id in self.calls:
@@ -99,7 +97,7 @@ class Narrator:
                 self._todo = next(
                     (t.active_form or t.content for t in todos if t.status == "in_progress"), ""
                 )
-                for call in [call for call in self.calls.values() if call.name == "write_todos"][-1:]:
+                if call := next((c for c in reversed(self.calls.values()) if c.name == "write_todos"), None):
                     call.todos = todos
                     call.changed()
             case events.Compacting():

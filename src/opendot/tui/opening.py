@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from opendot.errors import OpendotError
 from opendot.settings import trust
 from opendot.tui import preferences
 from opendot.tui.text import MUTED, WARN, from_home, one_line, stacked, styled
@@ -14,10 +16,32 @@ if TYPE_CHECKING:
     from opendot.tui.app import ChatApp
 
 # Loaded on a thread, since a first import on the app's own would hold up the keys.
-_SOON_NEEDED = ("work", "narration", "commands.models")
+_SOON_NEEDED = ("work", "narration", "stock", "commands.models")
 
 
-async def ask_trust(app: "ChatApp") -> None:
+async def begin(
+    app: "ChatApp", make: Callable[[], "Agent"], on_loaded: Callable[[], object], *, own: bool
+) -> None:
+    try:
+        if own:
+            await _ask_trust(app)
+        await _open_agent(app, make, own=own)
+    except OpendotError as error:
+        app.failure = error
+        app.exit()
+        return
+    from opendot.tui import stock
+    from opendot.tui.commands.models import check_model
+
+    app.spawn(stock.keep(app))
+    app.spawn(check_model(app, offer=None))
+    with suppress(OpendotError):  # that check tells the user
+        await app.agent.connect()
+    await asyncio.to_thread(_warm_up)
+    on_loaded()
+
+
+async def _ask_trust(app: "ChatApp") -> None:
     """Asks once for any one content. Escape leaves it for the next start."""
     settings = app.settings
     waiting = " ".join(sorted(claim.digest for claim in settings.claims if not claim.trusted))
@@ -50,22 +74,22 @@ def _load(app: "ChatApp", open_agent: Callable[[], "Agent"], own: bool) -> "Agen
     return agent
 
 
-async def open_agent(app: "ChatApp", make: Callable[[], "Agent"], *, own: bool) -> None:
+async def _open_agent(app: "ChatApp", make: Callable[[], "Agent"], *, own: bool) -> None:
     agent = await asyncio.to_thread(_load, app, make, own)
     from opendot.tui.narration import Narrator
     from opendot.tui.work import approver
 
-    app.agent, app.narrator = agent, Narrator(app.transcript, app.fetch_diffs)
+    app.agent, app.narrator = agent, Narrator(app.transcript, app.look_up)
     agent.approve = agent.approve or approver(app)
     agent.connectors.on_change = lambda: app.soon(app.take_stock)
     agent.workspace.prepare(app.progress("Saving a snapshot"))
     agent.prepare()
     app.opened.set()
-    app.retell()
+    app.retell(keep=app.transcript.blocks[1:])
     app.show_plan()
 
 
-def warm_up() -> None:
+def _warm_up() -> None:
     """Loads what the first reply and the first dialog would otherwise wait for. It blocks."""
     from opendot.tui.blocks import markdown
 

@@ -22,7 +22,7 @@ View = Callable[[], list[Block]]
 
 def of_move(workspace: "Workspace", move: Move) -> View:
     def view() -> list[Block]:
-        found = workspace.preview(move.id, redo=move.redo, **move.selectors)
+        found = workspace.preview(move.id, redo=move.redo, most_diffs=diff.MOST_FILES, **move.selectors)
         head = styled(found.summary.capitalize(), "bold") + styled(
             f" changes {count(len(found.diffs), 'path')}", MUTED
         )
@@ -48,7 +48,9 @@ def of_action(workspace: "Workspace", record: Record) -> View:
             paragraph(stacked([head, styled(" · ".join(str(fact) for fact in facts if fact), MUTED)])),
             *([Note(record.refusal, "warning")] if record.refusal else []),
             *(Note(f"Cannot be undone: {escape}", "error") for escape in record.escapes),
-            _diffs(workspace.show(record.id or 0)) if record.changes else Note("It changed no files."),
+            _diffs(workspace.show(record.id or 0, most_diffs=diff.MOST_FILES))
+            if record.changes
+            else Note("It changed no files."),
         ]
 
     return view

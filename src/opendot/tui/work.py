@@ -14,6 +14,7 @@ from opendot.errors import OpendotError, UsageError
 from opendot.history.records import Record
 from opendot.tui.blocks.block import Said
 from opendot.tui.blocks.call import Call
+from opendot.tui.blocks.diff import MOST_FILES
 from opendot.tui.dialogs.approval import ask_approval
 from opendot.workspace.caller import Answer, Caller, Question
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from opendot.tui.app import ChatApp
 
 _FREQUENT = (events.TextDelta, events.ReasoningDelta, events.ToolOutput)
-_MOST_DIFFED = 300
 
 
 async def send(app: "ChatApp", text: str) -> None:
@@ -102,7 +102,7 @@ async def run_command(app: "ChatApp", line: str) -> None:
         raise UsageError("Type a command after the !, as in !git status.")
     cancel, loop, workspace = threading.Event(), asyncio.get_running_loop(), app.agent.workspace
     async with app.working("Running", cancel.set):
-        call = Call("shell", command, {"command": command}, app.fetch_diffs, by_user=True)
+        call = Call("shell", command, {"command": command}, app.look_up, by_user=True)
         app.narrator.start_call(f"own {id(call)}", call)
         caller, started = own_caller(app, cancel), time.monotonic()
 
@@ -134,13 +134,23 @@ async def run_command(app: "ChatApp", line: str) -> None:
             )
 
 
-async def fetch_diffs(app: "ChatApp", call: Call) -> None:
-    """Where an action is huge, or its content has expired, the row keeps its list of paths."""
-    actions = [action for action in call.actions if action.changes]
-    if actions and sum(len(action.changes) for action in actions) <= _MOST_DIFFED:
-        show = app.agent.workspace.show
+async def look_up(app: "ChatApp", call: Call) -> None:
+    """Where an action is huge, the row keeps its list of paths."""
+    workspace = app.agent.workspace
+    async with app.looking_up:
+        actions, diffs = [action for action in call.actions if action.changes], call.diffs
+
+        def read() -> bool:
+            nonlocal diffs
+            if diffs is None and sum(len(action.changes) for action in actions) <= MOST_FILES:
+                diffs = [diff for action in actions for diff in workspace.show(action.id)]
+            return all(workspace.record(action.id).state == "undone" for action in actions)
+
+        known = len(call.actions)
         with suppress(OpendotError):
-            call.show_diffs(await in_thread(lambda: [diff for action in actions for diff in show(action.id)]))
+            undone = bool(actions) and await in_thread(read)
+            if known == len(call.actions):  # or it is about to be asked again
+                call.learn(diffs, undone=undone)
 
 
 def need_idle(app: "ChatApp") -> None:

@@ -9,7 +9,7 @@ from opendot.tui.text import ACCENT, BAD, BLANK, FAINT, GOOD, MUTED, WARN, cut, 
 
 Tone = Literal["info", "good", "warning", "error"]
 _TONES = {"info": ("·", MUTED), "good": ("✓", GOOD), "warning": ("!", WARN), "error": ("✗", BAD)}
-_SAID_LINES = 12
+_SAID_LINES, _MOST_SAID_LINES, _LONGEST_SAID = 12, 1500, 100_000
 _LOGO = ("╭─────╮", "│  ●  │", "╰─◂───╯")
 
 
@@ -68,11 +68,14 @@ class Said(Block):
         self.text, self.waiting = text, waiting
 
     def draw(self, width: int) -> list[Content]:
-        lines = self.text.strip().split("\n")
-        shown = lines if self.expanded else [line[:2000] for line in lines[:_SAID_LINES]]
-        body = styled("\n".join(shown), MUTED if self.waiting else "bold")
-        if len(shown) < len(lines):
-            body += Content("\n") + more(len(lines) - len(shown))
+        text = self.text.strip()
+        most, longest = (_MOST_SAID_LINES, _LONGEST_SAID) if self.expanded else (_SAID_LINES, 2000)
+        shown = "\n".join(line[:longest] for line in text[:_LONGEST_SAID].split("\n", most)[:most])
+        body = styled(shown, MUTED if self.waiting else "bold")
+        if len(shown) < len(text):
+            left = text.count("\n") - shown.count("\n")
+            rest = more(left) if left else styled("… (ctrl+o)", FAINT)
+            body += Content("\n") + (styled("… /export has it all", FAINT) if self.expanded else rest)
         if self.waiting:
             body += styled("  (queued)", FAINT)
         drawn = wrapped(body, width, styled("❯ ", f"bold {ACCENT}"))

@@ -42,7 +42,7 @@ _INDENT = Content("  ")
 
 
 class Call(Block):
-    """`fetch` is asked for the diffs when they are first needed, and answers later with `show_diffs`."""
+    """`look_up` is asked what history says of its actions once that is to be shown, and answers with `learn`."""
 
     compact = True
 
@@ -51,7 +51,7 @@ class Call(Block):
         name: str,
         subject: str,
         arguments: Mapping[str, Any],
-        fetch: Callable[["Call"], object],
+        look_up: Callable[["Call"], object],
         *,
         by_user: bool = False,
     ) -> None:
@@ -61,10 +61,10 @@ class Call(Block):
         self.todos: Sequence[Todo] = ()
         self.result: str | None = None
         self.error = self.undone = False
-        self._by_user, self._fetch = by_user, fetch
+        self._by_user, self._look_up = by_user, look_up
         self._live, self._seconds = "", 0.0
-        self._diffs: Sequence[FileDiff] | None = None
-        self._fetched = 0
+        self.diffs: Sequence[FileDiff] | None = None
+        self._in_doubt = False
 
     def output(self, text: str) -> None:
         self._live = (self._live + text)[-_LIVE_BYTES:]
@@ -72,21 +72,26 @@ class Call(Block):
 
     def acted(self, action: Action) -> None:
         self.actions.append(action)
-        self._diffs = None
-        self.changed()
+        self.diffs = None
+        self.doubt()
+
+    def doubt(self) -> None:
+        if self.actions:
+            self._in_doubt = True
+            self.changed()
 
     def finish(self, result: str, error: bool, seconds: float) -> None:
         self.result, self.error, self._seconds, self._live = result, error, seconds, ""
         self.changed()
 
-    def show_diffs(self, diffs: Sequence["FileDiff"]) -> None:
-        self._diffs = diffs
+    def learn(self, diffs: Sequence["FileDiff"] | None, *, undone: bool) -> None:
+        self.diffs, self.undone = diffs, undone
         self.changed()
 
     def draw(self, width: int) -> list[Content]:
-        if self._fetched < len(self.actions):
-            self._fetched = len(self.actions)
-            self._fetch(self)
+        if self._in_doubt:
+            self._in_doubt = False
+            self._look_up(self)
         room, bar = width - 4, styled("  │ ", FAINT)
         lines = [self._row(width), *led([*self._request(room), *self._result(room)], bar, bar)]
         lines += led([line for todo in self.todos for line in todo_line(todo, width - 2)], _INDENT)
@@ -146,8 +151,8 @@ class Call(Block):
         return all(action.exit_status is None for action in self.actions)
 
     def _changes(self, width: int) -> list[Content]:
-        if self._diffs is not None:
-            return (diff.full if self.expanded else diff.brief)(self._diffs, width)
+        if self.diffs is not None:
+            return (diff.full if self.expanded else diff.brief)(self.diffs, width)
         changes = [change for action in self.actions for change in action.changes]
         most = 500 if self.expanded else 4
         lines = [cut(diff.signed(change.path, change.change), width) for change in changes[:most]]

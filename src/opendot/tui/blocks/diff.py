@@ -17,7 +17,7 @@ _SIGNS = {"added": ("+", GOOD), "modified": ("~", WARN), "deleted": ("-", BAD)}
 _LINES = {"+": (GOOD, "on $success 14%"), "-": (BAD, "on $error 14%"), " ": (MUTED, "")}
 _HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+),")
 _MOST_LINES = 1500
-_FEW_FILES, _MOST_FILES = 3, 300
+_FEW_FILES, MOST_FILES = 3, 300
 _LONGEST_LINE = 600
 
 
@@ -29,7 +29,7 @@ def signed(path: str, change: str) -> Content:
 def full(diffs: Sequence["FileDiff"], width: int) -> list[Content]:
     """Every file with its lines. They share a limit, so that one large file neither hides the rest nor is slow."""
     lines: list[Content] = []
-    shown = diffs[:_MOST_FILES]
+    shown = diffs[:MOST_FILES]
     if len(shown) > _FEW_FILES:
         lines += [_heading(diff, width) for diff in shown]
         lines += [styled(f"… and {len(diffs) - len(shown):,} more paths", FAINT)] * (len(diffs) > len(shown))
@@ -63,7 +63,8 @@ def _heading(diff: "FileDiff", width: int) -> Content:
     line += styled(f"  +{diff.added:,}", GOOD) if diff.added else BLANK
     line += styled(f"  -{diff.removed:,}", BAD) if diff.removed else BLANK
     if diff.text.startswith("#"):
-        line += styled(f"  {one_line(diff.text.rpartition(': ')[2])}", MUTED)
+        about = one_line(diff.text.rpartition(": ")[2])
+        line += styled(f"  {about.removeprefix('absent -> ').removesuffix(' -> absent')}", MUTED)
     elif modes := re.search(r"\nold mode 10(\d+)\nnew mode 10(\d+)", diff.text[:10_000]):
         line += styled(f"  mode {modes[1]} → {modes[2]}", MUTED)
     return cut(line, width)

@@ -89,11 +89,8 @@ async def mcp(app: "ChatApp") -> None:
         if picker.items != items():
             picker.offer(items())
 
-    following = app.set_interval(0.5, follow)
-    try:
-        name = await app.ask(picker)
-    finally:
-        following.stop()
+    picker.watch(app.sidebar, "facts", follow, init=False)
+    name = await app.ask(picker)
     if name == "":
         await _add_server(app)
     elif name:

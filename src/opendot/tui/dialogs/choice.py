@@ -34,7 +34,7 @@ class Choice(Dialog[str]):
         guarded: bool = False,
     ) -> None:
         self._keys = (
-            (f"1-{len(options)}", "answer"),
+            (f"1-{len(options)}".removesuffix("-1"), "answer"),
             ("↑↓ enter", "choose"),
             ("esc", "no" if guarded else "back"),
         )

@@ -79,15 +79,9 @@ class Form(Dialog[Values]):
                 rows.append(Tick(field))
             else:
                 rows.append(Static(styled(field.label, MUTED), classes="label" if rows else ""))
-                rows.append(
-                    Input(
-                        field.value,
-                        field.example,
-                        password=field.kind == "secret",
-                        id=field.name,
-                        compact=True,
-                    )
-                )
+                entry = Input(field.value, field.example, password=field.kind == "secret", id=field.name)
+                entry.compact, entry.cursor_blink = True, False
+                rows.append(entry)
         return VerticalScroll(*rows, id="fields", can_focus=False), self._problem
 
     def action_submit(self) -> None:

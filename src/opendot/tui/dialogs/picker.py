@@ -56,6 +56,7 @@ class Picker(Dialog[T]):
         self.items, self.shown = items, list[Item[T]]()
         self._intro, self._current, self._typed, self._on_highlight = intro, current, typed, on_highlight
         self._search = Input(placeholder="Type to search", compact=True)
+        self._search.cursor_blink = False
         self._list, self._detail = OptionList(), Static(id="detail")
         self._list.can_focus = False
         self._query = ""

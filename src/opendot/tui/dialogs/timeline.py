@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
+from heapq import merge
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import events
@@ -19,6 +21,7 @@ from opendot.history.records import Record
 from opendot.tui import previews
 from opendot.tui.blocks.block import Block, Note
 from opendot.tui.dialogs.dialog import Dialog
+from opendot.tui.main_screen import WIDE
 from opendot.tui.marks import HERE, action_line
 from opendot.tui.moves import Move, go_back, make, redo, undo_from
 from opendot.tui.text import ACCENT, FAINT, MUTED, for_chat, keys, one_line, spread, styled, when
@@ -31,7 +34,6 @@ Row = Record | TurnInfo | None
 """None is the "you are here" mark."""
 
 _PAGE = 300
-_WIDE = 110
 
 
 class Timeline(Dialog[None]):
@@ -53,10 +55,11 @@ class Timeline(Dialog[None]):
         self.preview = Pager()
         self._chat, self._list, self._tabs = chat, OptionList(id="rows"), Static(id="tabs")
         self._view = 0
-        self._most = _PAGE
+        self._most, self._earlier = _PAGE, False
         self._outcome: list[Block] = []
         self._previewing = asyncio.Lock()
         self._acting = False
+        self.set_class(chat.size.width >= WIDE, "wide")
 
     def parts(self) -> Iterable[Widget]:
         return (Container(self._list, Vertical(self._tabs, self.preview, id="preview"), id="panes"),)
@@ -65,27 +68,24 @@ class Timeline(Dialog[None]):
         """Reads the ledger. It is called before the dialog opens, and after each move."""
         agent = self._chat.agent
         records, here = await in_thread(
-            lambda: (agent.workspace.log(last=self._most), agent.workspace.here())
+            lambda: (agent.workspace.log(last=self._most, most_changes=1), agent.workspace.here())
         )
-        rows: list[Row] = []
-        turns = agent.turns(all=True)
-        for record in records:
-            while turns and turns[0].time <= record.time:
-                rows.append(turns.pop(0))
-            rows.append(record)
-        mark = max(
-            (i + 1 for i, row in enumerate(rows) if isinstance(row, Record) and (row.id or 0) <= here),
-            default=0,
-        )
-        self.rows = [*rows[:mark], None, *rows[mark:], *turns]
+        self._earlier = bool(records) and (records[0].id or 0) > 1
+        # A turn is listed only with its actions.
+        turns = [turn for turn in agent.turns(all=True) if not self._earlier or turn.time >= records[0].time]
+        rows = list(merge(list[Row](turns), records, key=attrgetter("time")))
+        actions = [at for at, row in enumerate(rows) if isinstance(row, Record)]
+        done = sum((record.id or 0) <= here for record in records)
+        rows.insert(actions[done - 1] + 1 if done else actions[0] if actions else len(rows), None)
+        self.rows = rows
 
     def on_resize(self, event: events.Resize) -> None:
-        self.set_class(event.size.width >= _WIDE, "wide")
+        self.set_class(event.size.width >= WIDE, "wide")
         self._fill(self._list.highlighted)
 
     def _fill(self, highlighted: int | None) -> None:
         total = self.app.size.width
-        width = (total - 6) * 2 // 5 - 3 if total >= _WIDE else total - 6
+        width = (total - 6) * 2 // 5 - 3 if total >= WIDE else total - 6
         self._list.set_options(Option(self._line(row, width), disabled=row is None) for row in self.rows)
         if highlighted is None:
             mark = self.rows.index(None)
@@ -95,7 +95,7 @@ class Timeline(Dialog[None]):
             undone = [
                 i for i, row in enumerate(self.rows) if isinstance(row, Record) and row.state == "undone"
             ]
-            highlighted = (changing[-1:] or undone or [mark - 1 if mark else len(self.rows) - 1])[0]
+            highlighted = (changing[-1:] or undone or [mark - 1 if mark else 1])[0]
         self._list.highlighted = highlighted
         self._list.call_after_refresh(self._list.scroll_to_highlight)
         self._list.call_after_refresh(self._reveal_mark)
@@ -139,8 +139,7 @@ class Timeline(Dialog[None]):
     def on_option_list_option_highlighted(self) -> None:
         self._view = 0
         self._show()
-        first = next((row for row in self.rows if isinstance(row, Record)), None)
-        if first and (first.id or 0) > 1 and not self._list.highlighted:
+        if self._earlier and self.row is next(filter(None, self.rows)):
             self._most += _PAGE
             self.run_worker(self._reload(), group="load", exclusive=True)
 

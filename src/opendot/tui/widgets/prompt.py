@@ -28,17 +28,17 @@ class Prompt(TextArea):
         Binding("escape", "escape"),
         Binding("ctrl+underscore", "undo"),
         Binding("ctrl+d", "delete_or_leave"),
-        Binding("ctrl+c", "app.cancel"),
+        Binding("ctrl+c", "screen.cancel"),
         Binding("ctrl+z", "app.command('/undo')"),
         Binding("ctrl+y", "app.command('/redo')"),
         Binding("ctrl+t", "app.command('/log')"),
         Binding("shift+tab", "app.command('/plan')"),
         Binding("f1", "app.command('/help')"),
-        Binding("ctrl+g", "app.edit"),
-        Binding("ctrl+o", "app.expand"),
-        Binding("ctrl+b", "app.sidebar"),
-        Binding("pageup", "app.page(-1)"),
-        Binding("pagedown", "app.page(1)"),
+        Binding("ctrl+g", "screen.edit"),
+        Binding("ctrl+o", "screen.expand"),
+        Binding("ctrl+b", "screen.sidebar"),
+        Binding("pageup", "screen.page(-1)"),
+        Binding("pagedown", "screen.page(1)"),
     ]
 
     class Sent(Message):
@@ -91,7 +91,7 @@ class Prompt(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self._type(self._folded(re.sub("\r\n?", "\n", event.text), _FOLDED_LINES))
+        self._type(self._folded(event.text.replace("\r\n", "\n").replace("\r", "\n"), _FOLDED_LINES))
 
     def _type(self, text: str) -> None:
         self.replace(text, *self.selection, maintain_selection_offset=False)
