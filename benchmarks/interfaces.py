@@ -1,150 +1,215 @@
-"""What each interface adds to a turn and to an undo, over the Python API.
+"""Every feature through every interface that offers it, on a small workspace and a large one, as Markdown tables.
 
-A turn is two calls of the scripted model around one `write`. Servers are started once and warmed, and are
-driven over real pipes and sockets. `-p` and its undo start a process each time, so they include start-up.
+The model is the scripted one, on loopback. A figure is the wall time that the caller waits, as the median of up to
+nine runs; what takes over a quarter of a second is run once. The command line's include the start of a process, and its
+turns the import of LiteLLM. Python's first turn does not.
 """
 
 import argparse
 import asyncio
 import os
+import shutil
 import statistics
-import subprocess
+import sys
 import tempfile
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from pathlib import Path
 
-import acp
-import mcp
-from acp import schema
-
+from benchmarks.drivers import DRIVERS
+from benchmarks.shapes import spread
 from opendot import Agent
-from opendot.client import AguiThread, Client, run_once
-from tests.conftest import PROGRAM
-from tests.scripted import ScriptedServer, closed_port_url
-from tests.servers.serving import TOKEN, order, program
+from opendot.agent.messages import AssistantMessage
+from opendot.agent.model import ModelInfo, Reply
+from tests.scripted import ScriptedServer, call, closed_port_url
+from tests.servers.serving import order
 
-WARM_UP = 2
-
-
-@asynccontextmanager
-async def python(folder, model):
-    async def undo():
-        agent.workspace.undo()
-
-    async with Agent(folder, **model.options()) as agent:
-        yield agent.run, undo
+SMALL = 10
+RUNS, ENOUGH_SECONDS = 9, 0.25
+LOG_PAGE = 50
 
 
-@asynccontextmanager
-async def one_shot(folder, model):
-    async def turn(text):
-        run_once(text, folder, args=model.flags(), program=PROGRAM)
+class Parrot:
+    """A model that costs nothing, to fill sessions with."""
 
-    async def undo():
-        subprocess.run([PROGRAM, "undo"], cwd=folder, check=True, capture_output=True)
+    info = ModelInfo("parrot")
 
-    yield turn, undo
+    async def stream(self, request):
+        yield Reply(AssistantMessage("That is noted, and nothing had to change. " * 5))
 
 
-@asynccontextmanager
-async def over_mcp(folder, model):
-    args = ["serve", "mcp", *model.flags()]
-    server = mcp.StdioServerParameters(command=str(PROGRAM), args=args, cwd=folder, env={**os.environ})
-    session = None
+class Case:
+    """A workspace with `size` files under `wide/` and `size` actions, a session of a tenth as many turns, and a
+    fiftieth as many other sessions."""
 
-    async def turn(text):
-        nonlocal session
-        result = await client.call_tool("run_task", {"prompt": text, "session": session})
-        session = result.structured_content["session_id"]
+    def __init__(self, folder, size, model):
+        self.folder, self.size, self.model = folder, size, model
+        self.turns, self.sessions = max(2, size // 10), max(2, size // 50)
 
-    async with mcp.Client(server) as client:
-        yield turn, lambda: client.call_tool("undo")
+    async def fill(self, tree):
+        if tree:
+            shutil.copytree(tree, self.folder / "tree", symlinks=True)
+        spread(self.folder / "wide", self.size)
+        async with Agent(self.folder, model=Parrot()) as agent:
+            agent.workspace.run("true")
+            for number in range(1, self.size):
+                agent.workspace.write("count.txt", b"%d\n" % number)
+            for turns in [*[1] * self.sessions, self.turns]:
+                agent.new_session()
+                for number in range(turns):
+                    await agent.run(f"Take note of point {number}.")
+            self.long_session = agent.session.id
 
+    def reader(self):
+        return Agent(self.folder, model=Parrot(), preload=False)
 
-class Editor:
-    async def session_update(self, **_):
-        pass
+    def last_action(self):
+        with self.reader() as agent:
+            return agent.workspace.here()
 
-
-@asynccontextmanager
-async def over_acp(folder, model):
-    def turn(text):
-        return agent.prompt(session_id=session.session_id, prompt=[schema.TextContentBlock(text=text)])
-
-    command = [str(PROGRAM), "serve", "acp", *model.flags()]
-    async with acp.spawn_agent_process(Editor(), *command, env={**os.environ}) as (agent, _):
-        await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
-        session = await agent.new_session(cwd=str(folder))
-        yield turn, lambda: turn("/undo")
-
-
-@asynccontextmanager
-async def over_http(folder, model):
-    with program(folder, *model.flags()) as (_, url):
-        async with Client.connect(url, TOKEN) as client:
-            session = await client.create()
-            yield session.ask, session.undo
+    def turn_the_page(self):
+        """So that the next interface's `log` does not show this one's wide action."""
+        with self.reader() as agent:
+            for number in range(LOG_PAGE):
+                agent.workspace.write("count.txt", b"%d\n" % number)
 
 
-@asynccontextmanager
-async def over_agui(folder, model):
-    with program(folder, "--agui", *model.flags()) as (_, url):
-        async with AguiThread(url, TOKEN) as thread:
-            yield thread.ask, lambda: thread.ask("/undo")
+async def measure(case, driver):
+    """Milliseconds by feature."""
+    times, size = {}, case.size
+
+    async def timed(*steps, runs=RUNS):
+        """Each step is a row, a method and its arguments. They take turns."""
+        if not all(hasattr(driver, method) for _, method, *_ in steps):
+            return
+        found, deadline = {row: [] for row, *_ in steps}, time.perf_counter() + ENOUGH_SECONDS
+        for _ in range(runs):
+            for row, method, *arguments in steps:
+                arguments = [each() if callable(each) else each for each in arguments]
+                started = time.perf_counter()
+                await getattr(driver, method)(*arguments)
+                found[row].append((time.perf_counter() - started) * 1000)
+            if time.perf_counter() > deadline:
+                break
+        times.update({row: statistics.median(each) for row, each in found.items()})
+
+    async def ledger(prefix, witness):
+        """On the last action, which changed `witness`."""
+        after = witness.read_text()
+
+        def undone():
+            assert not witness.exists() or witness.read_text() != after
+            return "redo"
+
+        await timed((f"{prefix}log", "log", LOG_PAGE))
+        await timed((f"{prefix}show", "ledger", "show", case.last_action()))
+        await timed((f"{prefix}diff", "ledger", "diff"))
+        await timed((f"{prefix}undo", "ledger", "undo"), (f"{prefix}redo", "ledger", undone))
+        assert witness.read_text() == after
+
+    async def command(row, text, **options):
+        """With no model where the interface can do that, and else in a turn."""
+
+        def scripted():
+            case.model.add(call("shell", command=text), "Done.")
+            return "Run it."
+
+        await timed((row, "shell", text) if hasattr(driver, "shell") else (row, "turn", scripted), **options)
+
+    def fresh():
+        return f"notes/{time.time_ns()}.txt"
+
+    def a_write():
+        written.append(fresh())
+        return order("write", path=written[-1], content="hello\n")
+
+    def many_chunks():
+        case.model.add(" ".join(f"word{number}" for number in range(size // 2)))
+        return "Talk."
+
+    written = []
+    async with AsyncExitStack() as stack:
+        started = time.perf_counter()
+        await stack.enter_async_context(driver.started())
+        await driver.log(1)
+        times["Start, to the first answer"] = (time.perf_counter() - started) * 1000
+        await timed(("First turn, with a command", "turn", "$ true"), runs=1)
+        await timed(("Turn with a write", "turn", a_write))
+        await ledger("", case.folder / written[-1])
+        await timed((f"log of {size:,} actions", "log", size))
+        await command("Shell command*", "true")
+        await timed(("write", "write", fresh, "hello\n"))
+        await timed(("read", "read", "count.txt"))
+        await timed(("grep", "grep", "value = 7;"))
+        await timed(("explain", "explain", "git status && rm -r build"))
+        await timed(("status", "status"))
+        await command(f"Command that prints {size * 100:,} lines*", f"seq {size * 100}")
+        await timed((f"Reply of {size // 2:,} chunks", "turn", many_chunks))
+        await command(
+            f"Command that changes {size:,} files*", "for f in wide/*/*/*; do echo >> $f; done", runs=1
+        )
+        await ledger("… its ", case.folder / "wide/d0/d0/f0.js")
+        await timed((f"List {case.sessions:,}+ sessions", "sessions"))
+        if hasattr(driver, "resume"):
+            started = time.perf_counter()
+            await driver.resume(case.long_session)
+            await driver.turn("Go on.")
+            times[f"Resume {case.turns:,} turns, and take one more"] = (time.perf_counter() - started) * 1000
+        await timed(("… replay them", "replay"))
+    case.turn_the_page()
+    return times
 
 
-INTERFACES = {
-    "Python": python,
-    "-p": one_shot,
-    "MCP": over_mcp,
-    "ACP": over_acp,
-    "HTTP": over_http,
-    "AG-UI": over_agui,
-}
+def table(title, times):
+    rows = []
+    for found in times.values():  # merged so that each interface's order holds
+        at = 0
+        for row in found:
+            if row not in rows:
+                rows.insert(at, row)
+            at = rows.index(row) + 1
+
+    def cell(ms):
+        return "" if ms is None else f"{ms:.1f}" if ms < 10 else f"{ms:,.0f}"
+
+    lines = [[f"{title}, ms", *times], ["---"] + ["--:"] * len(times)]
+    lines += [[row, *(cell(found.get(row)) for found in times.values())] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-async def timed(work):
-    started = time.perf_counter()
-    await work
-    return (time.perf_counter() - started) * 1000
-
-
-async def measure(scratch, names, runs):
-    """Milliseconds by interface. They take turns, so that a busy moment on the machine falls on all alike."""
-    times = {name: [] for name in names}
+async def run(scratch, given):
     with ScriptedServer() as model:
-        async with AsyncExitStack() as stack:
-            drivers = {}
-            for name in names:
-                (scratch / name).mkdir()
-                drivers[name] = await stack.enter_async_context(INTERFACES[name](scratch / name, model))
-            for run in range(WARM_UP + runs):
-                for name, (turn, undo) in drivers.items():
-                    written = scratch / name / f"{run}.txt"
-                    turning = await timed(turn(order("write", path=written.name, content="hello")))
-                    assert written.exists(), name
-                    times[name].append((turning, await timed(undo())))
-                    assert not written.exists(), name
-    return {
-        name: [*map(statistics.median, zip(*pairs[WARM_UP:], strict=True))] for name, pairs in times.items()
-    }
+        (scratch / "warm").mkdir()
+        async with Agent(scratch / "warm", **model.options()) as agent:
+            await agent.run("Load LiteLLM, so that Python's first turn is alike in both cases.")
+        for title, size, tree in [("Small", SMALL, None), ("Large", given.size, given.tree)]:
+            if title.lower() in given.cases:
+                case, times = Case(scratch / title, size, model), {}
+                await case.fill(tree)
+                for name in given.only:
+                    print(f"{title}: {name}", file=sys.stderr)
+                    times[name] = await measure(case, DRIVERS[name](case.folder, model))
+                    model.requests.clear()
+                print(table(title, times), end="\n\n", flush=True)
+    print(
+        "\\* In a turn for ACP, HTTP and AG-UI. An empty cell is a feature that the interface does not offer."
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=15)
-    parser.add_argument("--servers-only", action="store_true", help="leave out -p, which takes seconds a run")
+    parser.add_argument("tree", nargs="?", type=Path, help="copied into the large workspace")
+    parser.add_argument(
+        "--size", type=int, default=2_000, help="the large case's actions, and files in one action"
+    )
+    parser.add_argument("--only", nargs="+", choices=list(DRIVERS), default=list(DRIVERS))
+    parser.add_argument("--cases", nargs="+", choices=["small", "large"], default=["small", "large"])
     given = parser.parse_args()
-    names = [name for name in INTERFACES if name != "-p" or not given.servers_only]
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(HOME=f"{scratch}/home", OPENDOT_HOME=f"{scratch}/home/.opendot")
         os.environ.update(dict.fromkeys(["OLLAMA_API_BASE", "LM_STUDIO_API_BASE"], closed_port_url()))
-        medians = asyncio.run(measure(Path(scratch).resolve(), names, given.runs))
-    print(f"{'median ms':10}{'turn':>9}{'added':>9}{'undo':>9}{'added':>9}")
-    bare_turn, bare_undo = medians["Python"]
-    for name, (turn, undo) in medians.items():
-        print(f"{name:10}{turn:9.1f}{turn - bare_turn:+9.1f}{undo:9.1f}{undo - bare_undo:+9.1f}")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        asyncio.run(run(Path(scratch).resolve(), given))
 
 
 if __name__ == "__main__":
