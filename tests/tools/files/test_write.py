@@ -109,3 +109,12 @@ def test_the_model_hears_what_read_could_not_show_it(model, project):
     assert "continues" not in model.ok("write", path="a", content="more\n", append=True)
     model.ok("read", path="a", limit=5)
     assert "It had 3,001 lines" in model.ok("write", path="a", content="line\n" * 5)
+
+
+@pytest.mark.parametrize("part", [{"offset": 3}, {"limit": 1}])
+def test_a_glance_at_other_lines_does_not_count_as_seeing_the_users_change(model, project, part):
+    (project / "notes").write_text("one\ntwo\nthree\n")
+    model.ok("read", path="notes")
+    (project / "notes").write_text("one\nthe user's\nthree\n")
+    model.ok("read", path="notes", **part)
+    assert "no offset or limit" in model.fails("write", path="notes", content="1\ntwo\nthree\n")

@@ -44,7 +44,9 @@ def read(
             result = reader(context, real, offset, limit)
         else:
             result = _read_text(context, file, path, offset, limit)
-    context.seen[real] = version
+    # A glance at some lines may have missed what changed since the model last saw the file.
+    if real not in context.seen or not (limit or (offset or 1) > 1):
+        context.seen[real] = version
     return result
 
 

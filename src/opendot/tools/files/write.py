@@ -58,7 +58,7 @@ def _check_known(context: Context, path: str, data: bytes, text: str, content: s
     if real in context.seen and not seen.is_current(context, real, data):
         raise OpendotError(
             f"{path} has changed since you last read it, so it was not replaced.",
-            "Read it again, and keep those changes.",
+            "Read it again, with no offset or limit, and keep those changes.",
         )
     if content.count(MASK) > text.count(MASK) and context.workspace.mask(text) != text:
         raise OpendotError(
