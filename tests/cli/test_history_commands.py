@@ -250,3 +250,10 @@ def test_undo_works_from_the_folder_that_the_action_deleted(project, opendot):
     opendot("run", "true")
     sh(project / "sub", f"{PROGRAM} run 'rm -r ../sub'; {PROGRAM} undo")
     assert (project / "sub/a").read_text() == "a"
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_commands_work_with_a_standard_stream_closed(project, closed):
+    sh(project, f"{PROGRAM} run 'echo out; echo err >&2; touch a' {closed}; test -e a")
+    sh(project, f"{PROGRAM} log {closed}; {PROGRAM} undo {closed}; {PROGRAM} check {closed}")
+    assert walk(project) == {}

@@ -100,10 +100,18 @@ def _dispatch(arguments: list[str]) -> None:
     build(name)([*words, *rest], prog_name="opendot")
 
 
-def main() -> None:
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller, so a file of the store would take its number
+            setattr(sys, name, stream := open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+def main() -> None:
+    _prepare_streams()
     gc.set_threshold(50_000)  # imports and snapshots make many objects and few cycles
     try:
         try:
