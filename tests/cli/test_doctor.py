@@ -43,6 +43,11 @@ def test_it_says_what_the_automatic_choice_would_give(opendot, choice, status):
     assert "OPENDOT_FENCE=auto gives bubblewrap" in done.stdout
 
 
+def test_a_mistake_in_the_settings_that_stops_every_command_fails_the_check(opendot, project):
+    (project / "OPENDOT.md").write_text("deny: rm\n")
+    assert "✗ settings" in opendot("doctor", status=1).stdout
+
+
 def test_a_home_that_cannot_be_written_fails_the_check(opendot, tmp_path):
     (tmp_path / "file").touch()
     done = opendot("doctor", env={"OPENDOT_HOME": str(tmp_path / "file/home")}, status=1)

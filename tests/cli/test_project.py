@@ -66,6 +66,12 @@ def test_init_never_replaces_a_file(project, opendot):
     assert (project / ".opendot/config.toml").read_text() == "# mine"
 
 
+def test_init_for_the_user_says_what_to_do_about_a_home_that_is_a_file(opendot, tmp_path):
+    (tmp_path / "file").touch()
+    done = opendot("init", "--user", env={"OPENDOT_HOME": str(tmp_path / "file")}, status=1)
+    assert "Set OPENDOT_HOME" in done.stderr
+
+
 def test_init_for_the_user_leaves_the_workspace_alone(project, home, opendot):
     opendot("init", "--user")
     file = home / ".opendot/config.toml"

@@ -149,10 +149,10 @@ def test_redo_after_an_undo_brings_back_only_what_was_in_place(open_workspace, p
 
 
 @fenced
-def test_a_hook_that_a_background_job_plants_is_held_back(open_workspace, project, model, notices):
+def test_a_hook_from_a_job_that_may_write_to_git_is_held_back(open_workspace, project, model, notices):
     with open_workspace() as workspace:
         job = f'until [ -e "$TMPDIR/go" ]; do sleep 0.01; done; {PLANT}'
-        workspace.start_job(job, caller=model())
+        workspace.start_job(f"git add -A; {job}", caller=model())
         (workspace.shell.scratch / "go").touch()
         eventually(lambda: not workspace.shell.busy())
     assert not hook_runs(project)
@@ -163,7 +163,7 @@ def test_a_hook_that_a_background_job_plants_is_held_back(open_workspace, projec
 def test_approving_another_command_does_not_approve_a_background_job(open_workspace, project, model):
     with open_workspace() as workspace:
         job = f'until [ -e "$TMPDIR/go" ]; do sleep 0.01; done; {PLANT}'
-        workspace.start_job(job, caller=model())
+        workspace.start_job(f"git add -A; {job}", caller=model())
         workspace.run("true", unfenced=True, caller=model("once"))
         (workspace.shell.scratch / "go").touch()
         eventually(lambda: not workspace.shell.busy())

@@ -50,8 +50,8 @@ def doctor(place: Place) -> None:
     _model(settings)
     _extras()
     for text in settings.notices:
-        _line("lacking", "settings", text)
-    if not all(works):
+        _line("broken" if settings.incomplete else "lacking", "settings", text)
+    if settings.incomplete or not all(works):
         raise typer.Exit(1)
 
 

@@ -104,9 +104,14 @@ def init(
 def _init_user(path: Path) -> None:
     if os.path.lexists(path):
         terminal.out(f"Kept {path}, which exists.")
-    else:
+        return
+    try:
         write_private(path, starters.CONFIG.encode())
-        terminal.out(f"Wrote {path}.")
+    except OSError as error:
+        raise OpendotError(
+            f"{path} could not be written: {error.strerror}.", "Set OPENDOT_HOME to a folder you can write."
+        ) from None
+    terminal.out(f"Wrote {path}.")
 
 
 def _only_if_absent(name: str, text: str, current: bytes | None) -> bytes:

@@ -1,5 +1,6 @@
 """Every setting, after flags, environment, project and user files have been merged."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,3 +62,9 @@ class Settings:
     """Lenient loading passed over a mistake, so `store_limit` or `skip` may not be what the user set."""
     notices: tuple[str, ...] = ()
     """What the user should be told once: a variable that was ignored, content that wants trust."""
+
+    def secrets(self) -> tuple[str, ...]:
+        """The values to mask in any output: these keys, and the credentials in the environment."""
+        from opendot.guard.secrets import secret_values
+
+        return secret_values(os.environ, {**self.keys, "API_KEY": self.api_key or ""})

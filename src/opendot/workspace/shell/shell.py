@@ -17,7 +17,7 @@ from opendot.guard.fence.description import find_program
 from opendot.guard.fence.private_tmp import TMP
 from opendot.guard.planting import watched
 from opendot.guard.request import Holds
-from opendot.guard.secrets import hidden_paths, secret_values
+from opendot.guard.secrets import hidden_paths
 from opendot.workspace.shell.environment import environment
 from opendot.workspace.shell.fence import Fence
 from opendot.workspace.shell.follow import follow, release
@@ -157,8 +157,7 @@ class Shell:
         """Starts a background job. Jobs are numbered from 1."""
         with self._lock:
             process, pipe = self._start_piped(command, fenced, cwd, read_only)
-            limit, scratch = self._settings.max_tool_output, self.scratch
-            new = partial(Capped, limit, scratch)
+            new = partial(Capped, self._settings.max_tool_output, self.scratch)
             note = _JOBS_LIMITS if any(watched(path.name) for path in read_only) else ""
             job = Job(len(self._jobs) + 1, command, process, pipe, self._decoder(), new, note)
             self._jobs[job.id] = job
@@ -206,8 +205,7 @@ class Shell:
                 self._fence.take_stock()
 
     def _decoder(self) -> Decoder:
-        given = {"API_KEY": self._settings.api_key or ""}
-        return Decoder(secret_values(os.environ, {**self._settings.keys, **given}))
+        return Decoder(self._settings.secrets())
 
     def _capped(self) -> Capped:
         return Capped(self._settings.max_tool_output, self.scratch)
