@@ -136,7 +136,7 @@ def test_ctrl_c_in_the_editor_keeps_the_chat_and_the_message(terminal, server, m
     terminal.sees("was interrupted", "❯ my draft")
 
 
-def test_the_chat_ends_when_its_terminal_goes_during_a_command(server, project, opendot):
+def test_the_chat_takes_keys_typed_before_it_started_and_ends_when_its_terminal_goes(server, project, opendot):
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     chat = subprocess.Popen(
@@ -151,8 +151,9 @@ def test_the_chat_ends_when_its_terminal_goes_during_a_command(server, project, 
             shown += os.read(ours, 1 << 16)
 
     try:
+        os.write(ours, b"!touch a.txt; ")
         sees(b"ctrl+z")
-        os.write(ours, b"!touch a.txt; yes run$((1+1))\r")
+        os.write(ours, b"yes run$((1+1))\r")
         sees(b"run2")
         os.close(ours)
         chat.wait(120)

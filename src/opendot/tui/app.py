@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from textual import events
-from textual.app import App
+from textual.app import App, ComposeResult
 
 import opendot
 from opendot.errors import Cancelled, OpendotError
@@ -82,6 +82,10 @@ class ChatApp(App[None]):
     def get_default_screen(self) -> MainScreen:
         self._main = MainScreen(self)
         return self._main
+
+    def compose(self) -> ComposeResult:
+        # Were the screen to compose itself, keys typed before the first frame would find no prompt.
+        return self._main.parts()
 
     def on_mount(self) -> None:
         self._events = asyncio.get_running_loop()

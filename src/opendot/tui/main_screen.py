@@ -19,15 +19,13 @@ _TWICE_SECONDS = 2
 
 
 class MainScreen(Screen[None]):
-    AUTO_FOCUS = "Prompt"
-
     def __init__(self, chat: "ChatApp") -> None:
         super().__init__()
         self._chat = chat
         self._sidebar_wanted: bool | None = None
         self._cancelled_at = -float("inf")
 
-    def compose(self) -> ComposeResult:
+    def parts(self) -> ComposeResult:
         chat = self._chat
         entry = Horizontal(Static("❯", id="caret"), chat.prompt, id="entry")
         yield Vertical(chat.transcript, chat.activity, chat.suggestions, entry, chat.status, id="main")
