@@ -20,6 +20,7 @@ SUITES = [
     "shell/test_through_the_workspace.py",
     "test_gate.py",
     "test_holding.py",
+    "test_jobs_and_hooks.py",
 ]
 
 
