@@ -240,7 +240,8 @@ def stream(given, empty, server):
         terminal.back()
         terminal.time("its timeline", "\x14", "What it did")
         terminal.back()
-        terminal.wait(8)
+        # Before Python 3.12.7, aiohttp still wakes every two seconds, to free TLS connections that would leak.
+        terminal.wait(16)  # until the connection to the model has been dropped
         turns, ran = terminal.turns_on_a_core()
         terminal.wait(given.seconds)
         later, ran_later = terminal.turns_on_a_core()
@@ -314,7 +315,7 @@ def bulk(given, empty, server):
         terminal.time(f"a paste of {size}", "\x1b[200~" + "\r".join(lines) + "\x1b[201~", "[pasted")
         server.add("Got-it.")
         terminal.time("  sent and answered", "\r", "Got-it.")
-        terminal.time("  expanded", "\x0f", lines[-1])
+        terminal.time("  expanded", "\x0f", "/export has it all")
         terminal.write("\x0f/new\r")
         flood = "yes a line of output | head -c 200000000; echo ended$?"
         terminal.time("200 MB of output from !command", f"!{flood}\r", "ended0")

@@ -272,3 +272,14 @@ async def test_with_no_model_a_message_waits_for_one_and_the_choice_is_remembere
         await chat.sees("You said: hello")
     async with open_chat(scripted=False) as chat:
         assert chat.app.agent.model == "lm_studio/scripted"
+
+
+async def test_providers_are_offered_despite_a_warning_and_backing_out_twice_says_so_once(open_chat, project):
+    (project / "OPENDOT.md").write_text("allow: make\n")
+    async with open_chat(scripted=False) as chat:
+        await chat.answer("Connect a provider", "escape")
+        await chat.sees("has no effect", "No model is connected.")
+        await chat.enter("hello")
+        await chat.answer("Connect a provider", "escape")
+        await chat.until(lambda: chat.app.prompt.text == "hello")
+        assert chat.transcript.count("No model is connected.") == 1

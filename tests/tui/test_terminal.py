@@ -136,7 +136,9 @@ def test_ctrl_c_in_the_editor_keeps_the_chat_and_the_message(terminal, server, m
     terminal.sees("was interrupted", "❯ my draft")
 
 
-def test_the_chat_takes_keys_typed_before_it_started_and_ends_when_its_terminal_goes(server, project, opendot):
+def test_the_chat_takes_keys_typed_before_it_started_and_ends_when_its_terminal_goes(
+    server, project, opendot
+):
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     chat = subprocess.Popen(

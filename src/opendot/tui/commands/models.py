@@ -13,6 +13,7 @@ from opendot.agent.threads import in_thread
 from opendot.errors import OpendotError, UsageError
 from opendot.settings import save_key
 from opendot.tui import preferences
+from opendot.tui.blocks.block import Note
 from opendot.tui.dialogs.form import Field, Form, Values
 from opendot.tui.dialogs.picker import Item, Picker
 from opendot.tui.text import ACCENT, BLANK, FAINT, GOOD, MUTED, from_home, link, one_line, short, styled
@@ -28,12 +29,15 @@ async def check_model(app: "ChatApp", *, offer: bool | None) -> bool:
         app.unconnected = False
     except OpendotError as error:
         app.unconnected = True
-        undisturbed = not (
-            app.prompt.text or app.agent.running or app.screen_stack[1:] or app.transcript.blocks[1:]
-        )
+        blocks = app.transcript.blocks[1:]
+        warnings = [block for block in blocks if isinstance(block, Note) and block.tone == "warning"]
+        undisturbed = not (app.prompt.text or app.agent.running or app.screen_stack[1:] or blocks != warnings)
         if isinstance(error, NoModel) and (offer or (offer is None and undisturbed)):
             await provider(app, styled(f"{error.message} Choose a provider to begin."))
         if app.unconnected and not app.agent.running:
+            for earlier in warnings:
+                if earlier.text == error.message:
+                    app.transcript.discard(earlier)
             app.note(error.message, "warning", error.hint)
     app.take_stock()
     return not app.unconnected
