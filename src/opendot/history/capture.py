@@ -17,6 +17,8 @@ from opendot.history.states import ABSENT, Kind, State, Why, captured, uncapture
 DISTRUSTED = -1
 """In place of a ctime: the file has to be read again, whatever stat says."""
 
+_TICK = 30_000_000
+_WORTH_WAITING = 64 * 2**20
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _OUR_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
@@ -24,7 +26,7 @@ _OUR_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 def settled(ctime: int, now: int) -> bool:
     """Whether a write after `now` is sure to change this ctime. Whole seconds betray a coarse clock."""
-    return now - ctime > (30_000_000 if ctime % 1_000_000_000 else 2_100_000_000)
+    return now - ctime > (_TICK if ctime % 1_000_000_000 else 2_100_000_000)
 
 
 def lstat(path: str) -> os.stat_result | None:
@@ -69,6 +71,8 @@ class Capture:
                 raise
             return self._unreadable(path)
         try:
+            if size > _WORTH_WAITING and not settled(ctime, time.time_ns()):
+                time.sleep(_TICK / 1e9)  # or the next snapshot would have to read it all again
             for _ in range(3 if size <= LARGEST_CHUNK else 2):
                 now = time.time_ns()
                 try:

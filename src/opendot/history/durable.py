@@ -4,15 +4,27 @@ import errno
 import fcntl
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 _MANY = 16
+_WRITE_BEHIND = 32 * 2**20
 
 
 def write_all(handle: int, data: bytes | memoryview) -> None:
     view = memoryview(data)
     while view:
         view = view[os.write(handle, view) :]
+
+
+def write_stream(handle: int, stream: Iterable[memoryview]) -> None:
+    """A large file goes to the disk while it is being written, so that its sync has little left to wait for."""
+    waiting = 0
+    for data in stream:
+        write_all(handle, data)
+        waiting += len(data)
+        if waiting > _WRITE_BEHIND and sys.platform == "linux":
+            os.posix_fadvise(handle, 0, 0, os.POSIX_FADV_DONTNEED)
+            waiting = 0
 
 
 def sync_handle(handle: int) -> None:

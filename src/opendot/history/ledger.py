@@ -38,8 +38,10 @@ def _any_below(paths: Collection[str]) -> tuple[str, list[bytes]]:
 
 
 class Ledger:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    """`most_changes`, unless it is negative, cuts short the changes of each `Record`."""
+
+    def __init__(self, database: Database, most_changes: int = -1) -> None:
+        self.database, self._most_changes = database, most_changes
 
     def append(self, entry: Entry, changes: Iterable[Change] = (), reverts: Iterable[Mark] = ()) -> int:
         """Returns the record's position."""
@@ -71,9 +73,7 @@ class Ledger:
         """The content of records up to this position has expired, unless they are pinned."""
         return self.database.fact("horizon", int) or 0
 
-    def select(
-        self, condition: str = "1", *parameters: object, last: int | None = None, most_changes: int = -1
-    ) -> list[Record]:
+    def select(self, condition: str = "1", *parameters: object, last: int | None = None) -> list[Record]:
         """The records that meet an SQL condition on `r`, oldest first."""
         rows = self.database.execute(
             f"SELECT position, action, entry, {_NOT_REDONE}, "
@@ -82,10 +82,10 @@ class Ledger:
             (*parameters, -1 if last is None else min(last, 2**62)),
         ).fetchall()
         horizon = self.horizon
-        return [self._record(horizon, most_changes, *row) for row in reversed(rows)]
+        return [self._record(horizon, *row) for row in reversed(rows)]
 
     def _record(
-        self, horizon: int, most: int, position: int, action: int | None, text: str, stands: int, hit: int
+        self, horizon: int, position: int, action: int | None, text: str, stands: int, hit: int
     ) -> Record:
         entry = json.loads(text)
         state: RecordState = "applied"
@@ -98,12 +98,12 @@ class Ledger:
         record = msgspec.convert(
             {**entry, "position": position, "id": action, "state": state, "changes": ()}, Record
         )
-        changes, omitted = self._shown_changes(position, most)
+        changes, omitted = self._shown_changes(position)
         return msgspec.structs.replace(record, changes=changes, omitted=omitted)
 
-    def _shown_changes(self, position: int, most: int) -> tuple[tuple[Change, ...], int]:
-        """No more than `most`, unless that is negative, and how many are left out."""
-        shown = "FROM changes WHERE position = ? AND NOT incidental"
+    def _shown_changes(self, position: int) -> tuple[tuple[Change, ...], int]:
+        """With how many are left out."""
+        most, shown = self._most_changes, "FROM changes WHERE position = ? AND NOT incidental"
         query = f"SELECT path, before, after, 0 {shown}"
         rows = self.database.execute(f"{query} LIMIT ?", (position, most)).fetchall()
         omitted = self.database.value(f"SELECT count(*) {shown}", position) - most if len(rows) == most else 0

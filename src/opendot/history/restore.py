@@ -30,6 +30,7 @@ from opendot.history.steps import How, Step
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _BATCH, _THREADS = 200, 8
+_COPYFILE_ACL, _COPYFILE_XATTR = 1, 4
 
 
 class Journal(msgspec.Struct, frozen=True):
@@ -127,8 +128,7 @@ class Restore:
         before, after = step.before, step.after
         handle = os.open(temporary, _CREATE, 0o666 if after.mode == DEFAULT_MODE else 0o600)
         try:
-            for data in stream:
-                durable.write_all(handle, data)
+            durable.write_stream(handle, stream)
             in_place = before.kind is Kind.FILE or before.why is Why.NO_ROOM
             if in_place:
                 _copy_attributes(self._full(step.path), handle)
@@ -153,8 +153,8 @@ class Restore:
         self._at_once(self._remove, [step for step in going if step.before.kind is not Kind.FOLDER])
         self._in_turn(self._remove, [step for step in reversed(going) if step.before.kind is Kind.FOLDER])
         coming = [step for step in steps if step.after.kind is not Kind.ABSENT]
-        self._in_turn(self._put, [step for step in coming if not _is_a_rename(step)])
-        self._at_once(self._put, [step for step in coming if _is_a_rename(step)])
+        self._in_turn(self._put, [step for step in coming if not _replaces_a_file(step)])
+        self._at_once(self._put, [step for step in coming if _replaces_a_file(step)])
         touched = {parent(step.path) for step in steps if step.path != ROOT}
         durable.sync(
             [path for path in map(self._full, touched) if os.path.isdir(path) and not os.path.islink(path)]
@@ -237,8 +237,7 @@ class Restore:
         os.unlink(self._temporary[step.path])  # it proved the content, and held the room for it
         handle = os.open(self._full(step.path), os.O_WRONLY | os.O_NOFOLLOW | os.O_TRUNC)
         try:
-            for data in self._contents.stream(step.after.data):
-                durable.write_all(handle, data)
+            durable.write_stream(handle, self._contents.stream(step.after.data))
             durable.sync_handle(handle)
         except OSError as error:
             raise Torn(error.errno, error.strerror, step.path) from error
@@ -248,8 +247,8 @@ class Restore:
             os.chmod(self._full(step.path), step.after.mode)
 
 
-def _is_a_rename(step: Step) -> bool:
-    return step.how in (How.REPLACE, How.LINK) and step.after.kind is not Kind.FOLDER
+def _replaces_a_file(step: Step) -> bool:
+    return step.how in (How.REPLACE, How.LINK) and step.before.kind is step.after.kind is Kind.FILE
 
 
 def _give(file: int | str, state: State) -> None:
@@ -267,9 +266,7 @@ def _copy_attributes(source: str, handle: int) -> None:
             import ctypes
 
             with open(source, "rb") as file:
-                ctypes.CDLL(None).fcopyfile(
-                    file.fileno(), handle, None, 0b101
-                )  # COPYFILE_ACL | COPYFILE_XATTR
+                ctypes.CDLL(None).fcopyfile(file.fileno(), handle, None, _COPYFILE_ACL | _COPYFILE_XATTR)
         else:
             for name in os.listxattr(source):
                 with suppress(OSError):

@@ -41,6 +41,7 @@ class Selector(Struct, frozen=True, kw_only=True):
 class Selection(Struct, dict=True):
     entry: Entry
     records: list[Record]
+    """Their own `changes` are cut short."""
     changes: list[tuple[int, Change]] = field(default_factory=list)
     """Oldest first, each with its record's position."""
     marks: list[Mark] = field(default_factory=list)
@@ -91,6 +92,7 @@ def select(ledger: Ledger, selector: Selector) -> Selection:
         raise UsageError("--exact goes back to one moment, so it cannot be combined with --only or --turn.")
     if selector.only and selector.turn:
         raise UsageError("--only means one action and --turn means all of a turn's.", "Give one of them.")
+    ledger = Ledger(ledger.database, most_changes=1)
     return _redo(ledger, selector) if selector.redo else _undo(ledger, selector)
 
 

@@ -59,6 +59,7 @@ class Tracker:
 
         It has a connection of its own and needs no action lock: it adds only the rows that are missing.
         """
+        database.execute("PRAGMA cache_size = -16000")  # KiB; digests land all over their table
         index = Index(database)
         self._note_scope(index)
         self._new_watcher()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 from msgspec.structs import replace
 
 from opendot.errors import OpendotError
+from opendot.history.ledger import Ledger
 from opendot.history.recorder import Recorder
 from opendot.history.records import Record, label
 from opendot.history.store import has_history
@@ -54,8 +55,8 @@ class Timeline(Parts):
         if not has_history(self.store.folder):
             return []
         with self.store.reading() as reader:
-            condition = "position > ? AND (? OR action IS NOT NULL)"
-            return reader.ledger.select(condition, after, all, last=last, most_changes=most_changes)
+            ledger = Ledger(reader.database, most_changes)
+            return ledger.select("position > ? AND (? OR action IS NOT NULL)", after, all, last=last)
 
     def here(self) -> int:
         """The id of the action that the "you are here" mark stands at, or 0 before the first."""
