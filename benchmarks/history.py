@@ -16,7 +16,7 @@ from statistics import median
 from benchmarks.peers import Jujutsu, Namesake, Opendot, Restic, ShadowGit, size_on_disk, timed
 
 PROGRAM = Path(sys.executable).with_name("opendot")
-MANY = 10_000
+MANY, MANY_RUNS = 10_000, 5
 UNITS = {"first": ("s", 1), "record": ("ms", 1e3), "undo": ("ms", 1e3), "store": ("MB", 1e-6)}
 UNITS |= {"record many": ("s", 1), "undo many": ("s", 1)}
 
@@ -35,7 +35,7 @@ def settle():
 def measure(make, files_to_warm, files, runs):
     """One peer's figures. Every undo is checked, so that none is timed for doing nothing."""
     firsts, peer = [], None
-    while not firsts or (len(firsts) < 5 and sum(firsts) < 8):
+    while not firsts or (len(firsts) < 5 and sum(firsts) < 20):
         if peer:
             peer.close()
         settle()
@@ -48,10 +48,13 @@ def measure(make, files_to_warm, files, runs):
     chance, started = random.Random(1), time.monotonic()
     changes = [("", [chance.choice(files)]) for _ in range(runs + 1)]
     if len(files) >= MANY and not isinstance(peer, Namesake):
-        changes.append((" many", chance.sample(files, MANY)))
+        own = random.Random(peer.name)  # files that an earlier peer has just rewritten are cheaper to replace
+        changes += [(" many", own.sample(files, MANY)) for _ in range(MANY_RUNS)]
     for number, (suffix, paths) in enumerate(changes):
         if not suffix and number > 3 and time.monotonic() - started > 20:
             continue
+        if suffix:
+            settle()
         size = paths[0].stat().st_size
         seconds = {"record": peer.record(partial(append, paths))}
         if peer.can_undo:

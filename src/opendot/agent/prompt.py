@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from opendot.history.records import Record, some
+from opendot.history.records import Record
+from opendot.phrases import some
 
 _SYSTEM = """\
 You are opendot, an AI agent working on the user's files in the workspace {root} ({system}, {date}).

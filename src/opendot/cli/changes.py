@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from opendot.cli import terminal
 from opendot.history.listing import briefly
-from opendot.history.records import count
+from opendot.phrases import count
 
 if TYPE_CHECKING:
     from opendot.history.diff import FileDiff

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 from opendot.cli import terminal
 from opendot.cli.options import Place, Rules, with_groups
 from opendot.errors import OpendotError, UsageError
+from opendot.phrases import count
 
 if TYPE_CHECKING:
     from opendot.connectors import Connectors, Status
@@ -153,9 +154,9 @@ def _report(statuses: list["Status"], as_json: bool = False) -> None:
     if as_json:
         terminal.out_json([asdict(status) for status in statuses])
     for status in () if as_json else statuses:
-        count = f"{len(status.tools)} tool{'' if len(status.tools) == 1 else 's'}."
+        tools = count(len(status.tools), "tool")
         state = terminal.paint(status.state, _COLOURS.get(status.state, "yellow"))
-        detail = terminal.safe(count if status.state == "ready" else status.problem)
+        detail = terminal.safe(f"{tools}." if status.state == "ready" else status.problem)
         terminal.write(f"{terminal.paint(status.name, 'bold')}: {state}. {detail}".rstrip())
         width = max(map(len, status.tools), default=0)
         room = max(shutil.get_terminal_size().columns - width - 4, 40)

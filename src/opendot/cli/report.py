@@ -8,7 +8,8 @@ from opendot.agent import events
 from opendot.agent.events import Action, Event, TurnFinished
 from opendot.cli import terminal
 from opendot.history.listing import listed
-from opendot.history.records import count, label, some
+from opendot.history.records import label
+from opendot.phrases import count, some
 from opendot.tools.todos import render_todos
 
 _WIDTH = 160

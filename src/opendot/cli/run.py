@@ -82,7 +82,8 @@ def approve(question: "Question") -> "Answer | None":
 
 
 def _report(records: list["Record"]) -> None:
-    from opendot.history.records import count, label
+    from opendot.history.records import label
+    from opendot.phrases import count
 
     for record in records:
         for escape in record.escapes:

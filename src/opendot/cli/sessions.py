@@ -8,7 +8,7 @@ from typer import Option
 
 from opendot.cli import terminal
 from opendot.cli.options import Place
-from opendot.history.records import count
+from opendot.phrases import count
 
 
 def sessions(

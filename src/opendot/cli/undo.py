@@ -11,7 +11,7 @@ from opendot.cli import terminal
 from opendot.cli.changes import list_changes, show_diffs, show_tally
 from opendot.cli.options import Group, Place
 from opendot.errors import Cancelled
-from opendot.history.records import some
+from opendot.phrases import some
 
 if TYPE_CHECKING:
     from opendot.history.undoing import Restored

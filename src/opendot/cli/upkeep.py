@@ -11,8 +11,8 @@ from typer import Argument, Option
 from opendot.cli import terminal
 from opendot.cli.options import Place
 from opendot.errors import OpendotError, UsageError
-from opendot.history.records import count, some
 from opendot.history.store import has_history
+from opendot.phrases import count, some
 from opendot.workspace import Caller, upkeep
 
 if TYPE_CHECKING:

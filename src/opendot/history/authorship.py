@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from opendot.history import git
 from opendot.history.capture import lstat
-from opendot.history.records import Entry, count
+from opendot.history.records import Entry
 from opendot.history.scope import Scope
 from opendot.history.states import Change, Kind, ancestors
+from opendot.phrases import count
 
 Blind = list[tuple[float, int]]
 """The time and id of each action that ran since the last snapshot of the whole tree."""

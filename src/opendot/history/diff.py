@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from opendot.history import git
 from opendot.history.contents import Damaged
 from opendot.history.lines import LARGEST_TEXT, Edit, edits, is_text, split
-from opendot.history.records import count
 from opendot.history.states import ABSENT, Change, Kind, State
+from opendot.phrases import count
 
 _CONTEXT = 3
 Read = Callable[[bytes], bytes]

@@ -13,9 +13,10 @@ from opendot.history.capture import DISTRUSTED
 from opendot.history.database import Database, from_json, to_json
 from opendot.history.index import Index
 from opendot.history.ledger import Ledger
-from opendot.history.records import NOT_ACTIONS, Entry, some
+from opendot.history.records import NOT_ACTIONS, Entry
 from opendot.history.retention import collect, last_uses
 from opendot.history.states import ROOT, Change, Kind, State, Why, encode, within
+from opendot.phrases import some
 
 _FORGOTTEN = State(Kind.UNCAPTURED, why=Why.FORGOTTEN)
 

@@ -13,11 +13,12 @@ from opendot.errors import OpendotError
 from opendot.history.capture import DISTRUSTED, Storing, lstat
 from opendot.history.disk import Disk
 from opendot.history.ledger import Ledger, Mark
-from opendot.history.records import Entry, some
+from opendot.history.records import Entry
 from opendot.history.restore import Journal, Restore, Torn, new_journal
 from opendot.history.states import ABSENT, Change, Kind, State, captured, parent, uncaptured
 from opendot.history.steps import How, Step
 from opendot.history.tracker import Tracker
+from opendot.phrases import some
 
 
 def carry_out(entry: Entry, steps: list[Step], marks: list[Mark], disk: Disk, tracker: Tracker) -> int:

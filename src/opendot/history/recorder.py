@@ -14,11 +14,12 @@ from opendot.history.disk import Disk
 from opendot.history.effects import classify, follow_moves, losses
 from opendot.history.ledger import Ledger
 from opendot.history.pulse import Pulse
-from opendot.history.records import Entry, Record, Stopped, some
+from opendot.history.records import Entry, Record, Stopped
 from opendot.history.restore import Journal
 from opendot.history.snapshot import Snapshot
 from opendot.history.states import ROOT, Change, State, Why, uncaptured
 from opendot.history.tracker import Tracker, coverage
+from opendot.phrases import some
 
 Sieve = Callable[[Collection[str]], Collection[str]]
 

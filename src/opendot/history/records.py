@@ -90,13 +90,3 @@ class Record(Entry, frozen=True, kw_only=True):
 def label(action: int) -> str:
     """An action's number as it is shown."""
     return f"{action:06d}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def some(names: list[str], most: int = 3) -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

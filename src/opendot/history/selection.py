@@ -8,8 +8,9 @@ from msgspec import Struct, field
 from opendot.errors import OpendotError, UsageError
 from opendot.history import git
 from opendot.history.ledger import Ledger, Mark
-from opendot.history.records import Entry, Record, label, some
+from opendot.history.records import Entry, Record, label
 from opendot.history.states import Change, Kind, ancestors, parent, within
+from opendot.phrases import some
 
 SIDECARS = ("-wal", "-shm", "-journal")
 A_WHILE = 5.0

@@ -15,10 +15,11 @@ from opendot.history.disk import Disk
 from opendot.history.effects import LOCK_FILES, left_its_place
 from opendot.history.plan import UNSAVED, Plan
 from opendot.history.recorder import Recorder
-from opendot.history.records import Record, count, label, some
+from opendot.history.records import Record, label
 from opendot.history.selection import Selection, Selector, came_before, select, spared_note
 from opendot.history.states import ROOT, Change, Kind, State, Why, child, parent, top_down, within
 from opendot.history.steps import arrange
+from opendot.phrases import count, some
 
 _IRREPLACEABLE = (Why.SKIPPED, Why.NO_ROOM, Why.UNREADABLE, Why.FORGOTTEN)
 

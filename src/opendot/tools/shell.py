@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from opendot.errors import OpendotError, UsageError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.files import seen
 from opendot.tools.threads import POLL_SECONDS
 from opendot.tools.tool import Context, Result, tool

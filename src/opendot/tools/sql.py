@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Annotated
 
 from opendot.errors import Cancelled, OpendotError, UsageError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.sqlite import connect, reading
 from opendot.tools.tool import Context, tool
 from opendot.tools.wording import clipped

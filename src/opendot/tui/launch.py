@@ -66,7 +66,7 @@ def _draw_sooner() -> None:
 
 
 def _summary(agent: "Agent", changed: dict[int, set[str]], *, resumable: bool) -> str:
-    from opendot.history.records import count
+    from opendot.phrases import count
     from opendot.tui.text import cost, one_line, short
 
     lines = []

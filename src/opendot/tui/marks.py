@@ -51,7 +51,7 @@ def todo_line(todo: "Todo", width: int) -> list[Content]:
 
 def connection(status: "Status") -> tuple[Content, Content]:
     """Its name with a light, and how it is doing."""
-    from opendot.history.records import count
+    from opendot.phrases import count
 
     sign, colour = _CONNECTIONS.get(status.state, ("!", WARN))
     name = status.target if status.origin == "composio" else status.name

@@ -11,7 +11,8 @@ from textual.content import Content
 from opendot.agent.threads import in_thread
 from opendot.errors import Cancelled, Conflict
 from opendot.history.listing import listed
-from opendot.history.records import Record, some
+from opendot.history.records import Record
+from opendot.phrases import some
 from opendot.tui.blocks.block import Note
 from opendot.tui.dialogs.checklist import Checklist
 from opendot.tui.dialogs.choice import Choice

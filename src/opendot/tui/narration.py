@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from opendot.agent import events
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tui.blocks.block import Block, Note, Said
 from opendot.tui.blocks.call import Call
 from opendot.tui.blocks.reply import Reply, Thought

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from textual.content import Content
 
-from opendot.history.records import Record, count, label
+from opendot.history.records import Record, label
+from opendot.phrases import count
 from opendot.tui.blocks import diff
 from opendot.tui.blocks.block import Block, Drawn, Note, Said, paragraph
 from opendot.tui.moves import Move, conflict_lines, undo_turns

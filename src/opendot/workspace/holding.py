@@ -12,11 +12,12 @@ from opendot.guard.request import CallTool, Verdict
 from opendot.history.contents import Contents
 from opendot.history.lines import LARGEST_TEXT
 from opendot.history.recorder import Recorder
-from opendot.history.records import Record, label, some
+from opendot.history.records import Record, label
 from opendot.history.selection import Selector
 from opendot.history.states import Change, Kind, State
 from opendot.history.store import Store
 from opendot.history.undoing import restore
+from opendot.phrases import some
 from opendot.settings import rules
 from opendot.workspace.background import UNSEEN
 from opendot.workspace.caller import Caller, waiter_for

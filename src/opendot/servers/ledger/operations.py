@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import Field
 
 from opendot.history.diff import FileDiff
-from opendot.history.records import some
+from opendot.phrases import some
 from opendot.servers.ledger.replies import PATHS_SHOWN, Diffs, Entry, File, Moved, Reply, Timeline
 from opendot.servers.ledger.rights import permitted, readable
 from opendot.servers.runs import finish

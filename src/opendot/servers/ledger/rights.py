@@ -7,8 +7,9 @@ from opendot.guard import planting
 from opendot.guard.request import CallTool
 from opendot.history.diff import FileDiff
 from opendot.history.listing import listed
-from opendot.history.records import label, some
+from opendot.history.records import label
 from opendot.history.undoing import Restored
+from opendot.phrases import some
 from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 

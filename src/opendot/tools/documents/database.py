@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from opendot.errors import OpendotError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.documents.paging import Page, Piece
 from opendot.tools.sqlite import reading
 from opendot.tools.tool import Context, Result

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from opendot.errors import OpendotError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.collector import held_off
 from opendot.tools.documents.sheets.entries import Entry, Exact
 from opendot.tools.extras import require

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from opendot.errors import OpendotError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.files import seen
 from opendot.tools.files.changing import TEXT_LIMIT, change, not_text
 from opendot.tools.files.match import Splice, line_number, plan

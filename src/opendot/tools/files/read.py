@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, BinaryIO
 
 from opendot.errors import OpendotError, UsageError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.files import seen
 from opendot.tools.files.text import SAMPLE_SIZE, encoding_of, open_regular
 from opendot.tools.threads import stop_if

@@ -2,7 +2,7 @@
 
 from opendot.errors import OpendotError
 from opendot.guard.secrets import MASK
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.files import seen
 from opendot.tools.files.changing import TEXT_LIMIT, change, not_text
 from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from opendot.errors import UsageError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.search import index
 from opendot.tools.search.ranking import match_expression, rank
 from opendot.tools.tool import Context, tool

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Literal
 
 from opendot.errors import OpendotError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.extras import require
 from opendot.tools.files.text import Encoding, encoding_of
 from opendot.tools.tool import Context, Result, tool

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from textual.content import Content
 
 from opendot.agent.events import Action
-from opendot.history.records import count, label
+from opendot.history.records import label
+from opendot.phrases import count
 from opendot.tui.blocks import diff
 from opendot.tui.blocks.block import Block, more
 from opendot.tui.marks import mark, todo_line

@@ -12,7 +12,7 @@ from textual.content import Content
 from opendot.agent.threads import in_thread
 from opendot.connectors import OAuth, Server, Status, browser
 from opendot.errors import OpendotError, UsageError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tui.dialogs.choice import Choice
 from opendot.tui.dialogs.form import Field, Form, Values
 from opendot.tui.dialogs.picker import Item, Picker

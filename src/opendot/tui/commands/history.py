@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from opendot.agent.threads import in_thread
 from opendot.errors import Cancelled, OpendotError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tui import moves, previews
 from opendot.tui.dialogs.picker import Item, Picker
 from opendot.tui.dialogs.reader import Reader

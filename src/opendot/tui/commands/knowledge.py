@@ -4,7 +4,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from opendot.agent.threads import in_thread
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools import memory as facts
 from opendot.tui.dialogs.choice import Choice
 from opendot.tui.dialogs.picker import Item, Picker

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from opendot.agent.threads import in_thread
 from opendot.errors import OpendotError, UsageError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tui.blocks.reply import Reply
 from opendot.tui.dialogs.picker import Item, Picker
 from opendot.tui.text import MUTED, one_line, styled, when

@@ -102,7 +102,7 @@ class StatusLine(Widget):
         hints = keys(("ctrl+z", "undo"), ("ctrl+t", "timeline"), ("/help", ""))
         if not (self.figures and (facts := self.facts)):
             return spread(left, hints, self.size.width)
-        from opendot.history.records import count
+        from opendot.phrases import count
 
         fullness = facts.fullness
         parts = [

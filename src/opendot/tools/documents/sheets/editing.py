@@ -8,7 +8,7 @@ from itertools import islice
 import openpyxl
 
 from opendot.errors import OpendotError
-from opendot.history.records import count
+from opendot.phrases import count
 from opendot.tools.documents.sheets import tables
 from opendot.tools.documents.sheets.addresses import (
     MAX_COLUMN,
