@@ -1,9 +1,11 @@
 """Beside a background process, the user's hooks, git data and rules stay the user's."""
 
 import subprocess
+import sys
 
 import pytest
 
+from opendot.guard.fence.keeper.confine import landlock_version
 from opendot.settings import load
 from opendot.workspace import Caller
 from tests.workspace.conftest import FENCES
@@ -167,3 +169,79 @@ def test_of_rules_that_anyone_may_have_written_only_stricter_ones_stay(
     (project / "saved").replace(project / "OPENDOT.md")
     workspace.catch_up()
     assert (added in (project / "OPENDOT.md").read_text()) == stays
+
+
+SERVE = """
+import socket
+server = socket.socket(socket.AF_UNIX)
+server.bind("door")
+server.listen()
+print("up", flush=True)
+while True:
+    server.accept()[0].sendall(b"hello")
+"""
+ASK = "import socket; client = socket.socket(socket.AF_UNIX); client.connect('door'); print(client.recv(5))"
+
+
+@pytest.fixture
+def server(project):
+    """The commands that serve on a Unix socket and ask there, neither of which shows it."""
+    if landlock_version() < 9:
+        pytest.skip("this kernel's fence refuses Unix sockets")
+    (project / "serve.py").write_text(SERVE)
+    (project / "ask.py").write_text(ASK)
+    return f"{sys.executable} serve.py", f"{sys.executable} ask.py"
+
+
+@mounts
+def test_later_commands_reach_a_jobs_unix_socket_and_can_still_commit(workspace, project, model, server):
+    serve, ask = server
+    eventually(workspace.start_job(serve, caller=model).read)
+    (project / "release.sh").write_text("git add ask.py && git commit -qm work && : > OPENDOT.md")
+    for _ in range(2):
+        assert "hello" in workspace.run(ask, caller=model).output
+    assert workspace.run("sh release.sh", caller=model).status == 0
+    assert workspace.start_job(ask, caller=model).wait(60) == 0
+
+
+@mounts
+def test_a_job_reaches_the_unix_socket_of_a_process_left_behind(workspace, project, model, server):
+    serve, ask = server
+    workspace.run(f"{serve} > up &", caller=model)
+    eventually(lambda: (project / "up").exists() and (project / "up").read_text())
+    assert workspace.start_job(ask, caller=model).wait(60) == 0
+
+
+@mounts
+def test_a_command_can_find_and_kill_a_job(open_workspace, project, model):
+    with open_workspace(yes=True) as workspace:
+        job = workspace.start_job("echo $$ > number; echo up; exec sleep 600", caller=model)
+        eventually(job.read)
+        workspace.run("true", caller=model)
+        assert workspace.run("kill $(cat number); echo alive", caller=model).output == "alive\n"
+        assert job.wait(60) == 143
+
+
+@mounts
+def test_a_job_that_commands_have_joined_is_no_longer_taken_for_the_user(workspace, project, model):
+    (project / ".git/precious").write_text("bytes")
+    (project / "job.sh").write_text(f"{WAIT}; rm .git/precious; {PLANT}; {STAY}")
+    workspace.start_job("sh job.sh", caller=model)
+    workspace.run("true || ps", caller=model)
+    let_go(workspace)
+    workspace.catch_up()
+    assert not (project / ".git/precious").exists() and not (project / HOOK).exists()
+    workspace.undo(1)
+    assert (project / ".git/precious").read_text() == "bytes"
+
+
+@mounts
+def test_joining_a_job_leaves_the_rest_of_its_fence_up(open_workspace, project, model, monkeypatch):
+    monkeypatch.setenv("OPENDOT_HOME", str(project / ".opendot"))
+    (project / ".opendot/note").write_text("hidden")
+    (project / ".githooks/data").mkdir(parents=True)
+    (project / "look.sh").write_text("cat .opendot/note; touch .githooks/data/x; touch .git/x")
+    with open_workspace(skip=(".githooks/data",), yes=True) as workspace:
+        workspace.start_job("sleep 600", caller=model)
+        assert "hidden" not in workspace.run("true || ps; sh look.sh", caller=model).output
+    assert (project / ".git/x").exists() and not (project / ".githooks/data/x").exists()

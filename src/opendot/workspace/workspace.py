@@ -99,7 +99,8 @@ class Workspace(Files, Timeline):
                 )
             with self._actions.recording(admitted, caller):
                 fenced, read_only = self._confinement(admitted, caller)
-                return self.shell.start(command, fenced=fenced, cwd=self.root, read_only=read_only)
+                kept = admitted.judged[1].read_only if admitted.judged and self.root not in read_only else ()
+                return self.shell.start(command, fenced=fenced, cwd=self.root, read_only=read_only, kept=kept)
 
     def _confinement(self, admitted: Admitted, caller: Caller) -> tuple[bool, Sequence[Path]]:
         """Whether the command stays in the fence, and what it may not write there."""
@@ -109,7 +110,7 @@ class Workspace(Files, Timeline):
             return not verdict.leaves_fence, ()
         if self.gate.planning(caller):
             return True, [self.root]
-        return True, (*ground.uncaptured, *verdict.read_only) if ground.fence.read_only else ()
+        return True, ground.uncaptured if ground.fence.read_only else ()
 
     @contextmanager
     def action(

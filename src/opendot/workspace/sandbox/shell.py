@@ -100,6 +100,7 @@ class ContainerShell(Shell):
         cwd: Path,
         read_only: Sequence[Path],
         streams: tuple[int, int, int] | None,
+        kept: Sequence[Path] = (),
     ) -> Process:
         argv = ["sh", "-c", _BASH_OR_SH, self._fitted(command)] if isinstance(command, str) else command
         environ = {**UNATTENDED, "HOME": str(TMP), "TMPDIR": str(TMP), "LANG": "C.UTF-8"}

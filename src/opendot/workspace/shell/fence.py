@@ -1,6 +1,7 @@
 """Chooses a back end by probing, and provides a keeper inside the fence that a command needs."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -21,6 +22,12 @@ BACK_ENDS: dict[str, tuple[str, Callable[[Description], Launch]]] = {
 }
 """Each back end's platform and renderer, the strongest first."""
 
+# A false match costs little: the job is then watched like any process that a command leaves behind.
+_DEALS_WITH_PROCESSES = (
+    r"(?i)\b(?:p?kill(?:all)?|pgrep|pidof|pid(?:file)?|ps|pstree|top|lsof|fuser|ss|netstat|stop|restart|reload"
+    r"|sock(?:et)?|psql|pg_\w+|mysql\w*|mariadb|redis-cli|tmux|screen)\b|(?<![&<>|])&(?![&>])"
+)
+
 
 class Fence:
     """The keepers of one shell. Not thread-safe: the shell holds a lock around it."""
@@ -35,6 +42,8 @@ class Fence:
         self._keepers: list[Keeper] = []
         self._lingering: dict[Keeper, Sequence[Path]] = {}
         """The keepers whose processes may have run since the last command, and what those cannot write."""
+        self._apart: dict[Keeper, tuple[Launch, tuple[Path, ...]]] = {}
+        """The keepers started for jobs: the launch that commands get, and what is read-only on top of it."""
         self._network: int | None = None
         self.passed_over: dict[str, str] = {}
         """Why each stronger back end is not the one in force."""
@@ -66,14 +75,24 @@ class Fence:
                 "Nothing ran. Set OPENDOT_FENCE to auto, or run `opendot doctor` to see what works.",
             )
 
-    def keeper(self, *, fenced: bool, command: str = "", read_only: Sequence[Path] = ()) -> Keeper:
-        """A keeper for this command. If its fence cannot be put up, that is an error and never no fence."""
-        name, launch = None, Launch()
+    def keeper(
+        self, *, fenced: bool, command: str = "", read_only: Sequence[Path] = (), kept: Sequence[Path] = ()
+    ) -> Keeper:
+        """A keeper for this command. If its fence cannot be put up, that is an error and never no fence.
+
+        `kept` is read-only too, for as long as that cuts the command off from no other.
+        """
+        name, launch, apart = None, Launch(), None
         try:
             if fenced and self.holds:
                 from_tmp = self._tmp.refresh(command) if self._tmp and self.holds.private else ()
                 name = self.holds.name
-                launch = self._render(name, read_only, from_tmp)
+                launch = shared = self._render(name, read_only, from_tmp)
+                if (kept := self._separable(kept, read_only)) and not self._occupied(shared):
+                    read_only, apart = (*read_only, *kept), (shared, kept)
+                    launch = self._render(name, read_only, from_tmp)
+                if self._apart and self._let_in(shared, launch, command.replace(str(self._root), "")):
+                    launch, apart = shared, None
             keeper = next((each for each in self._keepers if each.launch == launch and each.intact()), None)
             if keeper is None:
                 self._retire()
@@ -86,7 +105,49 @@ class Fence:
                 "Try again, or run `opendot doctor`.",
             ) from why
         self._lingering[keeper] = read_only if launch.own_namespaces else ()
+        if apart and launch.own_namespaces:
+            self._apart[keeper] = apart
         return keeper
+
+    def _separable(self, kept: Sequence[Path], read_only: Sequence[Path]) -> tuple[Path, ...]:
+        """Those whose mounts can be taken off later without uncovering anything else."""
+        if not kept:
+            return ()
+        hidden = [path for path in self._secrets() if path not in self._root.parents]
+        others = [*hidden, *map(Path, map(os.path.realpath, read_only))]
+        return _outermost(
+            [
+                path
+                for path in map(Path, map(os.path.realpath, kept))
+                if self._root in path.parents
+                and os.path.exists(path)
+                and not any(path.is_relative_to(other) or other.is_relative_to(path) for other in others)
+            ]
+        )
+
+    def _occupied(self, launch: Launch) -> bool:
+        return any(keeper.launch == launch and keeper.busy() for keeper in self._keepers)
+
+    def _let_in(self, shared: Launch, wanted: Launch, command: str) -> bool:
+        """Makes a job's fence the one for commands, if this one may have to reach the job.
+
+        No signal or Unix socket gets from one fence into another.
+        """
+        for keeper, (theirs, kept) in list(self._apart.items()):
+            if not keeper.busy():
+                self._close(keeper)
+            elif (
+                theirs == shared
+                and keeper.launch not in (shared, wanted)
+                and (re.search(_DEALS_WITH_PROCESSES, command) or keeper.listening())
+                and not self._occupied(shared)
+                and keeper.intact()
+                and keeper.make_writable(kept)
+            ):
+                keeper.launch = shared
+                self._keepers.sort(key=lambda each: each not in self._apart)
+                return True
+        return False
 
     def take_stock(self) -> None:
         """Call it when a command has started as a job, or has ended. A snapshot has to follow."""
@@ -127,6 +188,7 @@ class Fence:
         if paths := self._lingering.get(keeper):
             self._lingering[keeper] = keeper.read_only(paths)
         self._keepers.remove(keeper)
+        self._apart.pop(keeper, None)
         keeper.close()
 
     def _secrets(self) -> tuple[Path, ...]:

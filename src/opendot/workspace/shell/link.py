@@ -53,6 +53,7 @@ class Keeper:
         self.network: int | None = None
         """Its network namespace, if it made one. The caller closes it."""
         self._joins = network is not None
+        self._mounts: int | None = None
         self._channel, theirs = socket.socketpair()
         self._errors, errors = os.pipe()
         argv = [*launch.wrapper, *_KEEPER]
@@ -64,9 +65,8 @@ class Keeper:
         if network is not None:
             argv = [*_KEEPER, *(word for word in argv if word != "--unshare-net")]
             actions.append((os.POSIX_SPAWN_DUP2, network, 3))
-        needed = {name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
         try:
-            self._pid = os.posix_spawn(argv[0], argv, needed, file_actions=actions, setsigmask=())
+            self._pid = os.posix_spawn(argv[0], argv, _environ(), file_actions=actions, setsigmask=())
         except OSError as error:
             self._channel.close()
             os.close(self._errors)
@@ -86,7 +86,7 @@ class Keeper:
                 said += os.read(self._errors, 1 << 16).decode(errors="replace").strip().splitlines()
             raise Unavailable(said[-1].rstrip("."))
         if limits and limits.loopback and (received := wire.receive(self._channel)):
-            line, network = received[1]
+            line, network, self._mounts = received[1]
             os.close(line)
             if self._joins:
                 os.close(network)
@@ -126,6 +126,19 @@ class Keeper:
         answer = self._ask("read-only", *map(os.fsencode, paths)) or ""
         return [path for path, mark in zip(paths, answer, strict=False) if mark == "1"]
 
+    def listening(self) -> bool:
+        """Whether a Unix socket has a name in its network, which keepers share."""
+        return self._ask("listening") == "1"
+
+    def make_writable(self, paths: Sequence[Path]) -> bool:
+        """Takes the read-only mounts off these paths, for good. Returns whether the rest is intact."""
+        import subprocess
+
+        argv = [*_KEEPER, "unmount", *map(str, paths)]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(argv, stdin=self._mounts, capture_output=True, env=_environ(), timeout=_PATIENCE)
+        return self._ask("unmounted", len(paths)) == "1"
+
     def signal(self, leader: int, number: int) -> int:
         return int(self._ask("signal", leader, int(number)) or 0)
 
@@ -137,6 +150,8 @@ class Keeper:
             while self._channel.recv(1):
                 pass
         os.close(self._errors)
+        if self._mounts is not None:
+            os.close(self._mounts)
         with suppress(ChildProcessError):
             if not os.waitpid(self._pid, os.WNOHANG)[0]:
                 os.kill(self._pid, signal.SIGKILL)
@@ -147,6 +162,10 @@ class Keeper:
             line.settimeout(_PATIENCE)
             return wire.read_reply(line)
         return None
+
+
+def _environ() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
 
 
 class _Command:

@@ -15,7 +15,6 @@ from opendot.errors import OpendotError, UsageError
 from opendot.guard.disk import within
 from opendot.guard.fence.description import find_program
 from opendot.guard.fence.private_tmp import TMP
-from opendot.guard.planting import watched
 from opendot.guard.request import Holds
 from opendot.guard.secrets import hidden_paths
 from opendot.workspace.shell.environment import environment
@@ -153,12 +152,20 @@ class Shell:
         hit = leavable and status != 0 and bool(re.search(_FENCE_SIGNS, output))
         return Outcome(status, output, ending == "timed out", ending == "cancelled", hit)
 
-    def start(self, command: str, *, fenced: bool, cwd: Path, read_only: Sequence[Path] = ()) -> Job:
-        """Starts a background job. Jobs are numbered from 1."""
+    def start(
+        self,
+        command: str,
+        *,
+        fenced: bool,
+        cwd: Path,
+        read_only: Sequence[Path] = (),
+        kept: Sequence[Path] = (),
+    ) -> Job:
+        """Starts a background job. Jobs are numbered from 1. `kept` is read-only until a command needs the job."""
         with self._lock:
-            process, pipe = self._start_piped(command, fenced, cwd, read_only)
+            process, pipe = self._start_piped(command, fenced, cwd, read_only, kept)
             new = partial(Capped, self._settings.max_tool_output, self.scratch)
-            note = _JOBS_LIMITS if any(watched(path.name) for path in read_only) else ""
+            note = _JOBS_LIMITS if kept else ""
             job = Job(len(self._jobs) + 1, command, process, pipe, self._decoder(), new, note)
             self._jobs[job.id] = job
             self._take_stock()
@@ -211,12 +218,18 @@ class Shell:
         return Capped(self._settings.max_tool_output, self.scratch)
 
     def _start_piped(
-        self, command: str | Sequence[str], fenced: bool, cwd: Path, read_only: Sequence[Path]
+        self,
+        command: str | Sequence[str],
+        fenced: bool,
+        cwd: Path,
+        read_only: Sequence[Path],
+        kept: Sequence[Path] = (),
     ) -> tuple[Process, int]:
         pipe, writer = os.pipe()
         try:
             with open(os.devnull, "rb") as nothing:
-                return self._start(command, fenced, cwd, read_only, (nothing.fileno(), writer, writer)), pipe
+                streams = nothing.fileno(), writer, writer
+                return self._start(command, fenced, cwd, read_only, streams, kept), pipe
         except BaseException:
             os.close(pipe)
             raise
@@ -230,6 +243,7 @@ class Shell:
         cwd: Path,
         read_only: Sequence[Path],
         streams: tuple[int, int, int] | None,
+        kept: Sequence[Path] = (),
     ) -> Process:
         words = [command] if isinstance(command, str) else list(command)
         try:
@@ -238,7 +252,7 @@ class Shell:
         except UnicodeEncodeError as error:
             raise UsageError("The command is not valid Unicode text.", "Nothing ran.") from error
         with self._lock:
-            return self._launch(command, fenced, cwd, read_only, streams)
+            return self._launch(command, fenced, cwd, read_only, streams, kept)
 
     def _launch(
         self,
@@ -247,6 +261,7 @@ class Shell:
         cwd: Path,
         read_only: Sequence[Path],
         streams: tuple[int, int, int] | None,
+        kept: Sequence[Path] = (),
     ) -> Process:
         """Starts the command on `streams`, or with None on the user's. A sandbox does this its own way."""
         fence = self._chosen()
@@ -259,7 +274,7 @@ class Shell:
             text, argv = " ".join(command), list(command)
         terminal, confined = streams is None, fenced and fence.holds is not None
         environ = environment(cwd, self.scratch, keys=not fenced, caches=confined, terminal=terminal)
-        keeper = fence.keeper(fenced=fenced, command=f"{text} {cwd}", read_only=read_only)
+        keeper = fence.keeper(fenced=fenced, command=f"{text} {cwd}", read_only=read_only, kept=kept)
         return keeper.start(argv, environ, cwd, streams or (0, 1, 2), terminal=terminal)
 
     def _fitted(self, text: str) -> str:

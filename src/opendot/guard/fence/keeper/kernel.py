@@ -10,6 +10,7 @@ _SET_DUMPABLE, _SET_NAME, _SET_SECCOMP, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS 
 _SECCOMP_FILTER = 2
 _CAPABILITY_VERSION_3 = 0x20080522
 _NS_GET_USERNS = 0xB701
+_DETACH, _NO_FOLLOW = 2, 8
 # What root needs to work on a project that another user owns: CHOWN, DAC_OVERRIDE, FOWNER and FSETID,
 # with NET_BIND_SERVICE for the private loopback.
 _KEPT_CAPABILITIES = sum(1 << number for number in (0, 1, 3, 4, 10))
@@ -50,8 +51,16 @@ def install_filter(instructions: list[bytes]) -> None:
     call("prctl", _SET_SECCOMP, _SECCOMP_FILTER, header, 0, 0)
 
 
-def join_network(network: int) -> None:
-    """Enters a network namespace. An ordinary user has the right to only from the namespace that owns it."""
+def join(namespace: int) -> None:
+    """Enters a namespace. An ordinary user has the right to only from the namespace that owns it."""
     if os.geteuid() != 0:
-        call("setns", call("ioctl", network, _NS_GET_USERNS), 0)
-    call("setns", network, 0)
+        call("setns", call("ioctl", namespace, _NS_GET_USERNS), 0)
+    call("setns", namespace, 0)
+
+
+def unmount(path: str) -> None:
+    """Follows no symlink, so that nothing in the fence can steer it to another mount."""
+    folder, name = os.path.split(path)
+    os.chdir(folder)
+    if os.getcwd() == folder:
+        call("umount2", os.fsencode(name), _DETACH | _NO_FOLLOW)

@@ -20,7 +20,12 @@ def main() -> None:
     if sys.argv[2:]:
         from . import kernel
 
-        kernel.join_network(3)
+        if sys.argv[2] == "unmount":  # Not a keeper, but opendot's hand in a keeper's mount namespace.
+            kernel.join(0)
+            for path in sys.argv[3:]:
+                kernel.unmount(path)
+            return
+        kernel.join(3)
         os.close(3)
         os.execv(sys.argv[2], sys.argv[2:])
     os.closerange(3, 1 << 16)
@@ -59,7 +64,7 @@ class Keeper:
         try:
             if limits:
                 if limits["loopback"]:
-                    self._hand_over_network()
+                    self._hand_over_namespaces()
                 confine.confine(min(newest, confine.landlock_version()), **limits)
         except OSError as error:
             sys.exit(error.strerror or str(error))
@@ -99,6 +104,12 @@ class Keeper:
             wire.reply(line, int(self._report()))
         elif kind == "intact":
             wire.reply(line, int(self._mounts == _own_mounts()))
+        elif kind == "unmounted":
+            if (mounts := _own_mounts()).count(b"\n") == self._mounts.count(b"\n") - arguments[0]:
+                self._mounts = mounts
+            wire.reply(line, int(self._mounts == mounts))
+        elif kind == "listening":
+            wire.reply(line, int(_has_named_sockets()))
         elif kind == "read-only":
             wire.reply(line, "".join(str(int(_is_read_only(path))) for path in arguments))
         elif kind == "signal":
@@ -147,11 +158,12 @@ class Keeper:
         finally:
             os._exit(status)
 
-    def _hand_over_network(self) -> None:
-        """Gives opendot the network namespace, so that later keepers can share its loopback."""
-        network = os.open("/proc/self/ns/net", os.O_RDONLY)
-        wire.send(self._channel, None, (network,)).close()
-        os.close(network)
+    def _hand_over_namespaces(self) -> None:
+        """Gives opendot the network, so that later keepers can share its loopback, and the mounts."""
+        namespaces = tuple(os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in ("net", "mnt"))
+        wire.send(self._channel, None, namespaces).close()
+        for namespace in namespaces:
+            os.close(namespace)
 
     def _note_interrupt(self, *_: object) -> None:
         self._interrupted_at = time.monotonic()
@@ -163,6 +175,11 @@ def _own_mounts() -> bytes:
         return b""
     with open("/proc/self/mountinfo", "rb") as file:
         return file.read()
+
+
+def _has_named_sockets() -> bool:
+    with open("/proc/net/unix", "rb") as file:
+        return any(line.split()[7:] for line in file.readlines()[1:])
 
 
 def _is_read_only(path: bytes) -> bool:
