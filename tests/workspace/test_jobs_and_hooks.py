@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from opendot.guard.fence.keeper.confine import landlock_version
+from opendot.history.pulse import BEAT
 from opendot.settings import load
 from opendot.workspace import Caller
 from tests.workspace.conftest import FENCES
@@ -245,3 +246,14 @@ def test_joining_a_job_leaves_the_rest_of_its_fence_up(open_workspace, project, 
         workspace.start_job("sleep 600", caller=model)
         assert "hidden" not in workspace.run("true || ps; sh look.sh", caller=model).output
     assert (project / ".git/x").exists() and not (project / ".githooks/data/x").exists()
+
+
+@mounts
+def test_the_users_rebase_runs_to_its_end_beside_a_process(workspace, project, model, notices):
+    for name in "abc":
+        (project / name).write_text(name)
+        git(project, "add", name)
+        git(project, "commit", "-m", name)
+    workspace.run("sleep 600 &", caller=model)
+    git(project, "rebase", "--exec", f"test -e c || sleep {3 * BEAT}", "HEAD~2")
+    assert (project / "c").exists() and notices == []

@@ -18,7 +18,8 @@ from opendot.guard.planting import Reached, reached, watched
 from opendot.guard.programs.arguments import names
 
 _BESIDE_GIT = (".githooks", ".husky", ".opendot", "OPENDOT.md")
-_IN_GIT = ("config", "config.worktree", "commondir", "hooks/*", "rebase-merge/git-rebase-todo")
+_TODO = "rebase-merge/git-rebase-todo"
+_IN_GIT = ("config", "config.worktree", "commondir", "hooks/*", _TODO)
 _DRIVE_GIT = names(
     "bump-my-version bump2version bumpversion changeset cz dvc git-lfs husky jj lefthook lerna lint-staged "
     "overcommit pre-commit pre_commit prek release-it semantic-release standard-version"
@@ -77,8 +78,12 @@ class Lookout:
         self._exposed &= {stamp.inode for stamp in self._seen.values()}
 
     def stirred(self) -> bool:
-        """Whether one of the files has changed since the last snapshot began."""
-        return self._stamps(reached(self._root)) != self._seen
+        """Whether one of the files has changed since the last snapshot began.
+
+        A rebase's steps do not count: holding them back would wreck one that the user has under way.
+        """
+        changed = self._stamps(reached(self._root)).items() ^ self._seen.items()
+        return any(not path.endswith(_TODO) for path, _ in changed)
 
     def out_of_reach(self, paths: Collection[str], read_only: Collection[Path]) -> set[str]:
         """Those of `paths` that no process can have changed while it had `read_only`."""
