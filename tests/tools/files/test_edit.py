@@ -1,5 +1,9 @@
 import codecs
 import os
+import pickle
+import sqlite3
+import zipfile
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -175,6 +179,19 @@ def test_a_nul_does_not_make_a_utf8_file_a_legacy_one(model, project):
     assert "déjà" in model.ok("read", path="a.js")
     model.ok("edit", path="a.js", old="old", new="né")
     assert (project / "a.js").read_bytes() == rest + "né\n".encode()
+
+
+def test_a_database_or_an_archive_that_is_nearly_all_text_is_not_edited_as_text(model, project):
+    text = "old " + "déjà vu, and so on\n" * 50_000
+    with closing(sqlite3.connect(project / "a.db")) as database, database:
+        database.execute("CREATE TABLE notes AS SELECT ? AS text", (text,))
+    with zipfile.ZipFile(project / "a.zip", "w") as archive:
+        archive.writestr("a.txt", text)
+    (project / "a.pickle").write_bytes(pickle.dumps(text))
+    for name in ("a.db", "a.zip", "a.pickle"):
+        assert "not a text file" in model.fails("edit", path=name, old="old", new="longer")
+        assert "not a text file" in model.fails("write", path=name, content="more", append=True)
+    assert "not a text file" in model.fails("write", path="a.db", content="notes")
 
 
 def test_utf16_that_is_cut_short_is_named_and_left(model, project):

@@ -23,6 +23,8 @@ _BOMS = {  # longest first: UTF-32's mark starts with UTF-16's
 _COMMON = ("cp1252", "latin-1", "cp932", "euc_jp", "gb18030", "big5", "cp949", "utf-16-le", "utf-16-be")
 _REGIONAL = ("cp1250", "cp1251", "koi8-r", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874")
 _ENOUGH_TO_TELL_A_REGION = 8
+_HEADER_SIZE = 1024
+_NUMBERS = re.compile(rb"\0\0|[\x01-\x06]")
 _ASCII = bytes(range(128))
 
 
@@ -79,7 +81,9 @@ def encoding_of(data: bytes) -> Encoding | None:
     high = len(data.translate(None, _ASCII))
     if data.count(0) * 100 <= len(data):  # UTF-16 has more
         if not high or (len(data) - len(data.decode(errors="ignore").encode())) * 3 <= high:
-            return Encoding()
+            # A database or an archive can be nearly all text, but its header holds numbers and padding.
+            header = data[:_HEADER_SIZE]
+            return None if 0 in header and _NUMBERS.search(header) else Encoding()
         if 0 not in data:
             data = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
 
