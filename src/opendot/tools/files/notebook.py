@@ -3,16 +3,23 @@
 import codecs
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from opendot.errors import OpendotError
 from opendot.tools.files.match import Splice, applied, plan
+from opendot.tools.files.text import NEWLINE
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
-_SOURCE = re.compile(rf'"source"\s*:\s*({_STRING}|\[(\s*)(?:{_STRING}|\s*,\s*)*+(\s*)\])')
+_SOURCE = rf'"source"\s*:\s*({_STRING}|\[(\s*)(?:{_STRING}|\s*,\s*)*+(\s*)\])'
+_TOKEN = re.compile(rf"{_SOURCE}|{_STRING}|[\[\]{{}}]")
+_LIKENESSES: tuple[Callable[[str], str], ...] = (
+    lambda code: NEWLINE.sub("\n", code),
+    lambda code: " ".join(code.split()),
+)
+"""As in `plan`, line endings never matter, and spacing is forgiven only if nothing matches exactly."""
 
 
 class _Notebook(msgspec.Struct):
@@ -37,8 +44,11 @@ def is_notebook(path: Path, data: bytes) -> bool:
 
 def plan_in_cells(text: str, old: str, new: str, every: bool, mask: Callable[[str], str]) -> list[Splice]:
     """As `plan`, for the code as `read` shows it. Empty if no cell holds `old`."""
-    cells = [(found, "".join(json.loads(found[1]))) for found in _SOURCE.finditer(text)]
-    holding = [(found, code) for found, code in cells if old.strip() and old in f"{code}\n"]
+    cells = [(found, "".join(json.loads(found[1]))) for found in _sources(text) if old.strip()]
+    for plain in _LIKENESSES:
+        wanted = plain(old)
+        if holding := [(found, code) for found, code in cells if wanted in plain(f"{code}\n")]:
+            break
     if len(holding) > 1 and not every:
         raise OpendotError(
             f"old is in {len(holding)} cells. Nothing was changed.",
@@ -50,6 +60,18 @@ def plan_in_cells(text: str, old: str, new: str, every: bool, mask: Callable[[st
     ]
 
 
+def _sources(text: str) -> Iterator[re.Match[str]]:
+    """Those of the cells. Outputs and metadata may have a "source" too, which `read` does not show."""
+    within: list[str] = []
+    for token in _TOKEN.finditer(text):
+        if token[1] and within == ["{", "[", "{"]:
+            yield token
+        elif (first := text[token.start()]) in "[{":
+            within.append(first)
+        elif first in "]}":
+            within.pop()
+
+
 def _as_json(code: str, before: re.Match[str]) -> str:
     """In the layout of the source that was there, whose unchanged lines keep their spelling."""
     if before[2] is None:
@@ -57,4 +79,5 @@ def _as_json(code: str, before: re.Match[str]) -> str:
     spellings = {json.loads(string): string for string in re.findall(_STRING, before[1])}
     lines = re.findall(r"[^\n]*\n|[^\n]+", code)
     strings = [spellings.get(line) or json.dumps(line, ensure_ascii=False) for line in lines]
-    return f"[{before[2]}{f',{before[2]}'.join(strings)}{before[3]}]"
+    comma = next(iter(re.split(_STRING, before[1])[1:-1]), f",{before[2]}")
+    return f"[{before[2]}{comma.join(strings)}{before[3]}]"
