@@ -75,6 +75,13 @@ def test_a_page_becomes_markdown_and_is_recorded_as_not_undoable(approved, serve
     assert [record.reversible for record in approved.workspace.log()] == [False]
 
 
+@pytest.mark.parametrize("charset", ["binary", "base64", "undefined"])
+def test_a_charset_that_is_no_text_encoding_is_passed_over(approved, serve, charset):
+    headers = {"Content-Type": f"application/octet-stream; charset={charset}"}
+    site = serve({"/": (200, headers, b"\x89PNG\0\0\0\1\xff\xfe" * 20)})
+    assert "200 bytes of binary data" in approved.ok("http_request", url=site.url)
+
+
 def test_nothing_is_sent_without_approval(model, serve):
     site = serve({})
     model.fails("web_fetch", url=site.url)

@@ -4,6 +4,7 @@ import mimetypes
 import os
 import tempfile
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Literal
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from opendot.errors import OpendotError
 from opendot.phrases import count
 from opendot.tools.extras import require
-from opendot.tools.files.text import Encoding, encoding_of
+from opendot.tools.files.text import encoding_of
 from opendot.tools.tool import Context, Result, tool
 
 if TYPE_CHECKING:
@@ -64,9 +65,11 @@ async def http_request(
 
 def _text(got: "Download") -> str | None:
     """None if the body is binary."""
-    declared = got.response.charset_encoding and got.response.encoding
-    encoding = Encoding(declared) if declared else encoding_of(got.body)
-    return encoding.readable(got.body).removeprefix("\ufeff") if encoding else None
+    if charset := got.response.charset_encoding:
+        with suppress(LookupError, UnicodeError):  # such as "binary"
+            return got.body.decode(charset, "replace").removeprefix("\ufeff")
+    encoding = encoding_of(got.body)
+    return encoding.readable(got.body) if encoding else None
 
 
 def _markdown(html: str, url: str) -> str:
