@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from opendot import Workspace, tool
+from opendot import Agent, Workspace, tool
 from opendot.errors import UsageError
 from opendot.history import selection
 from opendot.servers.http import create_app
@@ -172,6 +172,16 @@ def test_plan_mode_outlasts_a_close_with_no_turn_between(http):
     http.patch(session, json={"plan": True}).raise_for_status()
     http.post(f"{session}/close").raise_for_status()
     assert http.get(session).json()["plan"]
+
+
+@pytest.mark.parametrize("options", [{"plan": True}])
+def test_looking_at_a_session_through_a_read_only_server_leaves_it_as_it_was(http, project, model):
+    with Agent(project, preload=False, **model.options()) as earlier:
+        list(earlier.send_sync("hello"))
+    saved = earlier.settings.data / "sessions" / f"{earlier.session.id}.jsonl"
+    before = saved.read_bytes()
+    assert http.get(f"/sessions/{earlier.session.id}").json()["plan"]
+    assert saved.read_bytes() == before
 
 
 def test_a_name_that_is_not_utf8_breaks_no_route(http):

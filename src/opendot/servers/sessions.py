@@ -86,7 +86,8 @@ class Sessions:
         agent = await in_thread(lambda: self.agent.sibling(session=id, mcp_servers=mcp_servers))
         try:
             # Loading is implicit, so it must not turn a read-only session into one that changes files.
-            agent.plan = agent.plan or agent.session.plan
+            if agent.session.plan:
+                agent.plan = True
             self.configure(agent, options)
         except BaseException:
             await in_thread(agent.close)
