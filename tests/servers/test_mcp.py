@@ -10,6 +10,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from opendot import Agent, Workspace
 from opendot.servers.mcp import McpServer
 from opendot.tools.hooks import Block
+from opendot.workspace.caller import Caller
 from tests.conftest import PROGRAM
 from tests.scripted import Fail
 from tests.servers.serving import escape, order, until
@@ -172,6 +173,47 @@ async def test_a_plain_undo_spares_another_clients_actions_unless_this_one_has_n
         async with connected(restarted) as client:
             await client.call_tool("undo")
     assert not os.listdir(project)
+
+
+async def test_a_plain_undo_finds_this_clients_action_behind_many_of_others(agent, project, monkeypatch):
+    monkeypatch.setattr("opendot.servers.mcp.tools._LATELY", 2)
+    async with connected(agent) as client:
+        await client.call_tool("write", {"path": "mine", "content": ""})
+        for name in "abc":
+            agent.workspace.write(name, b"")
+        await client.call_tool("undo")
+    assert sorted(os.listdir(project)) == ["a", "b", "c"]
+
+
+async def test_a_plain_redo_spares_another_clients_undo_unless_this_one_has_done_nothing(
+    agent, project, model
+):
+    with Agent(project, preload=False, **model.options()) as second:
+        async with connected(agent) as mine, connected(second) as theirs:
+            await mine.call_tool("write", {"path": "direct", "content": ""})
+            await mine.call_tool("run_task", {"prompt": order("write", path="task", content="")})
+            await theirs.call_tool("write", {"path": "theirs", "content": ""})
+            for client in (mine, mine, theirs):
+                await client.call_tool("undo")
+            assert "b/direct" in text(await mine.call_tool("diff", {"redo": True}))
+            for back in (["direct"], ["direct", "task"], ["direct", "task"]):
+                await mine.call_tool("redo")
+                assert sorted(os.listdir(project)) == back
+    with Agent(project, preload=False) as restarted:
+        async with connected(restarted) as client:
+            await client.call_tool("redo")
+    assert (project / "theirs").exists()
+
+
+async def test_a_plain_redo_takes_back_this_clients_undo_of_what_others_did(agent, project):
+    async with connected(agent) as client:
+        await client.call_tool("write", {"path": "mine", "content": ""})
+        agent.workspace.write("theirs", b"", caller=Caller(session="other"))
+        for which in ({"id": 2}, {"session": "other"}):
+            await client.call_tool("undo", which)
+            assert os.listdir(project) == ["mine"]
+            await client.call_tool("redo")
+            assert (project / "theirs").exists()
 
 
 async def test_a_read_only_task_stays_so_until_it_is_told_otherwise(agent, project):

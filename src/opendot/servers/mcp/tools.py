@@ -14,7 +14,7 @@ from opendot.agent import events
 from opendot.agent.threads import in_thread
 from opendot.errors import UsageError
 from opendot.history.records import label
-from opendot.servers.ledger.operations import OPERATIONS, Operation, Selection
+from opendot.servers.ledger.operations import OPERATIONS, Operation, Redo, Selection, Undo
 from opendot.servers.ledger.replies import abridged
 from opendot.servers.runs import Run
 from opendot.servers.sessions import Sessions
@@ -48,6 +48,8 @@ class Tools:
         self._seen: dict[Any, bytes] = {}
         self._own = {self._agent.session.id}
         """The sessions of this client: one for its direct calls, and one for each task."""
+        self._undid_for: set[str] = set()
+        """An undo is recorded under the session that it names, which may be another's."""
 
     def _built_in(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self._agent.tools if tool.name in _BUILT_IN}
@@ -114,26 +116,38 @@ class Tools:
 
     async def _operate(self, operation: Operation[Any], run: Run) -> CallToolResult:
         workspace = self._agent.workspace
-        if isinstance(operation, Selection) and not (operation.id or operation.session or operation.paths):
-            session = await in_thread(partial(self._last_to_act, operation))
+        if isinstance(operation, Selection | Redo) and not (operation.id or operation.session):
+            session = await in_thread(partial(self._meant_session, operation))
             operation = operation.model_copy(update={"session": session})
         reply = await operation.perform(workspace, self._caller(run, on_notice=run.notify))
+        if isinstance(operation, Undo) and operation.session:
+            self._undid_for.add(operation.session)
         text, limit = workspace.mask(reply.text), workspace.settings.max_tool_output
         # Some clients give their model the structured form, so the limit holds for that too.
         data = reply.model_dump(mode="json") if len(reply.model_dump_json()) <= limit else None
         return answer(cap(text, limit, workspace.shell.scratch) if len(text) > limit else text, data)
 
-    def _last_to_act(self, which: Selection) -> str | None:
-        """The session that a plain undo means, so that it spares what others have done in the same folder.
+    def _meant_session(self, which: Selection | Redo) -> str | None:
+        """The session that a plain undo or redo means, so that it spares what others have done in the same folder.
 
-        None if this client has done nothing lately, as after a restart: then it means the workspace's last action.
+        None if this client has done nothing, as after a restart: then it means the workspace's last.
         """
-        if getattr(which, "redo", False):
+        if isinstance(which, Selection) and which.paths:
             return None
-        recent = self._agent.workspace.log(last=_LATELY, most_changes=1)
-        own = [record for record in recent if record.session in self._own]
-        standing = [r for r in own if r.state == "applied" and r.changes and (r.turn or not which.turn)]
-        return (standing or own)[-1].session if own else None
+        for last in (_LATELY, None):  # the whole ledger is slow to read, and seldom needed
+            records = self._agent.workspace.log(all=True, last=last, most_changes=1)
+            own = [r for r in records if r.id is not None and r.session in self._own]
+            if isinstance(which, Redo) or getattr(which, "redo", False):
+                sessions, redone = self._own | self._undid_for, {r.takes_back for r in records}
+                undos = [r for r in records if r.kind == "undo" and not r.held and r.session in sessions]
+                own, standing = own + undos, [r for r in undos if r.position not in redone]
+            else:
+                standing = [
+                    r for r in own if r.state == "applied" and r.changes and (r.turn or not which.turn)
+                ]
+            if standing:
+                return standing[-1].session
+        return self._agent.session.id if own else None
 
     async def _invoke(self, tool: Tool, arguments: dict[str, Any], run: Run) -> CallToolResult:
         agent, registry = self._agent, self._agent.registry
