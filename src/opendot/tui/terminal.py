@@ -29,18 +29,22 @@ class Keyboard:
     """Turns what a terminal sends into events."""
 
     def __init__(self) -> None:
-        self.parser = XTermParser()
+        self._parser = XTermParser()
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._paste: bytearray | None = None
+        self._recent = b""
+        """The last that the parser was given, in which the start of a paste may have begun."""
 
     def feed(self, data: bytes) -> Iterator[Message]:
         while data:
             if self._paste is None:
-                keys, start, data = data.partition(_PASTE_START)
-                # Most terminals send Alt+Enter as Escape and Return, which Textual reads as a plain Enter.
-                if text := self._decode(keys).replace("\x1b\r", "\n"):
-                    yield from self.parser.feed(text)
-                self._paste = bytearray() if start else None
+                keys, start, data = (self._recent + data).partition(_PASTE_START)
+                if len(keys) < len(self._recent):
+                    list(self._parser.feed(_PASTE_END.decode()))  # so that it drops the part that it holds
+                yield from self._keys(keys[len(self._recent) :])
+                self._paste, self._recent = (
+                    (bytearray(), b"") if start else (None, keys[-len(_PASTE_START) :])
+                )
                 continue
             searched = max(len(self._paste) - len(_PASTE_END), 0)
             self._paste += data
@@ -48,6 +52,19 @@ class Keyboard:
                 return
             yield events.Paste(self._paste[:end].decode(errors="replace"))
             data, self._paste = bytes(self._paste[end + len(_PASTE_END) :]), None
+
+    def silence(self) -> Iterator[Message]:
+        """Only that tells the Escape key from the start of a sequence."""
+        self._recent = b""
+        yield from self._parser.tick()
+
+    def _keys(self, data: bytes) -> Iterator[Message]:
+        try:
+            # Most terminals send Alt+Enter as Escape and Return, which Textual reads as a plain Enter.
+            if text := self._decode(data).replace("\x1b\r", "\n"):
+                yield from self._parser.feed(text)
+        except (ValueError, OverflowError):  # a malformed sequence ends the parser, and would end the chat
+            self._parser = XTermParser()
 
 
 class _Bell(threading.Event):
@@ -102,7 +119,6 @@ class Driver(LinuxDriver):
             if ready and not data:
                 self.send_message(HungUp())
                 return
-            for event in keyboard.feed(data) if ready else keyboard.parser.tick():
+            for event in keyboard.feed(data) if ready else keyboard.silence():
                 self.process_message(event)
-            # Only silence tells the Escape key from the start of a sequence.
             patience = constants.ESCAPE_DELAY if ready else None
