@@ -118,3 +118,11 @@ def test_a_glance_at_other_lines_does_not_count_as_seeing_the_users_change(model
     (project / "notes").write_text("one\nthe user's\nthree\n")
     model.ok("read", path="notes", **part)
     assert "no offset or limit" in model.fails("write", path="notes", content="1\ntwo\nthree\n")
+
+
+def test_a_file_too_large_to_replace_can_still_be_appended_to(model, project, monkeypatch):
+    monkeypatch.setattr("opendot.tools.files.write.TEXT_LIMIT", 3)
+    (project / "log").write_text("one\n")
+    assert "is over" in model.fails("write", path="log", content="two\n")
+    model.ok("write", path="log", content="two\n", append=True)
+    assert (project / "log").read_text() == "one\ntwo\n"

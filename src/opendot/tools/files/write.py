@@ -8,6 +8,8 @@ from opendot.tools.files.changing import TEXT_LIMIT, change, not_text
 from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near
 from opendot.tools.tool import Context, tool
 
+_APPEND_LIMIT = 2**30
+
 
 @tool(effect="change", through_workspace=True, core=True)
 def write(context: Context, path: str, content: str, append: bool = False) -> str:
@@ -46,7 +48,8 @@ def write(context: Context, path: str, content: str, append: bool = False) -> st
             _with_endings(content.removeprefix("\ufeff"), _usual_ending(text))
         )
 
-    written = change(context, path, f"{'append to' if append else 'write'} {path}", apply, TEXT_LIMIT)
+    verb, limit = ("append to", _APPEND_LIMIT) if append else ("write", TEXT_LIMIT)
+    written = change(context, path, f"{verb} {path}", apply, limit)
     if knows_it_all:
         seen.note(context, real, written)
     return report
