@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -257,3 +258,22 @@ def test_the_users_rebase_runs_to_its_end_beside_a_process(workspace, project, m
     workspace.run("sleep 600 &", caller=model)
     git(project, "rebase", "--exec", f"test -e c || sleep {3 * BEAT}", "HEAD~2")
     assert (project / "c").exists() and notices == []
+
+
+@mounts
+def test_a_look_at_the_settings_does_not_make_a_long_stretch_short(workspace, project, model):
+    """A plain undo takes in a short stretch beside a job, and with it the user's edits."""
+
+    def configure(name):
+        seen = len(workspace.log(all=True))
+        git(project, "config", "user.name", name)
+        eventually(lambda: len(workspace.log(all=True)) > seen)
+
+    workspace.start_job("sleep 600", caller=model)
+    started = time.time()
+    configure("first")
+    (project / "mine").write_text("typed")
+    configure("second")
+    workspace.catch_up()
+    [record] = [record for record in workspace.log() if record.kind == "background"]
+    assert record.time - record.seconds <= started

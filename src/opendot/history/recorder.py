@@ -101,10 +101,13 @@ class Recorder:
         targets: Collection[str] = (),
         check: Callable[[], None] = _never,
         not_theirs: Sieve = lambda _: (),
+        *,
+        interim: bool = False,
     ) -> Record | None:
         """Records whatever differs from the last known state. Returns the background's share, if it had one.
 
-        `not_theirs` picks the changed paths that were out of the background's reach.
+        `not_theirs` picks the changed paths that were out of the background's reach. An `interim` look does not
+        end the stretch that its records span, by whose length an undo tells if the user had time to work.
         """
         if not self.tracker.whole:
             return None
@@ -121,21 +124,20 @@ class Recorder:
                 with self.database.transaction():
                     changes = classify(snapshot.changes.values(), ())
                     if background:
-                        position, changes = self._credit(background, snapshot, now, not_theirs)
+                        position, changes = self._credit(background, snapshot, now, not_theirs, interim)
                     snapshot.save()
                     self._append_outside(changes, blind)
                     self.database.set_fact("blind", None)
         return None if position is None else self.ledger.at(position)
 
     def _credit(
-        self, background: Intent, snapshot: Snapshot, now: float, not_theirs: Sieve
+        self, background: Intent, snapshot: Snapshot, now: float, not_theirs: Sieve, interim: bool
     ) -> tuple[int | None, list[Change]]:
         """Records the background's changes. Returns that position, and the changes that are not its own."""
         entry, scope = background.entry, self.tracker.scope
         until = self.jobs_pulse.until(entry.time)
-        self.database.set_fact(
-            "background", None if until < now else replace(background, entry=replace(entry, time=now))
-        )
+        going_on = background if interim else replace(background, entry=replace(entry, time=now))
+        self.database.set_fact("background", None if until < now else going_on)
         follow_moves(snapshot)
         changes, later = classify(snapshot.changes.values(), (), logs_in=scope), list[Change]()
         if until < now:

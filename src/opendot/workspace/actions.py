@@ -190,7 +190,8 @@ class Actions:
         if only is not None and not recorder.tracker.cheap and not recorder.background:
             recorder.catch_up_on(only)
             return False
-        if record := recorder.catch_up(targets, waiter_for(caller).check, self.background.not_theirs):
+        check, interim = waiter_for(caller).check, self.background.interim
+        if record := recorder.catch_up(targets, check, self.background.not_theirs, interim=interim):
             self.found(recorder, record, self.background.caller or caller)
         if last:
             self.background.ended(recorder)

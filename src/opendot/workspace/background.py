@@ -79,6 +79,11 @@ class Background:
                 if (lookout := self._lookout) and lookout.stirred():
                     self._snapshot(_impatient())
 
+    @property
+    def interim(self) -> bool:
+        """Whether the snapshot under way is one that nobody asked for."""
+        return self._thread is threading.current_thread()
+
     def before_snapshot(self, recorder: Recorder) -> bool:
         """Returns whether this snapshot is their last. That is asked first: one may end in the middle of it."""
         if self._intent is None or self._lookout is None:
