@@ -64,6 +64,11 @@ def test_audio_is_transcribed(hearing, ffmpeg, suffix):
     assert not hearing.questions
 
 
+def test_a_recording_whose_tags_are_not_utf8_is_transcribed(hearing, ffmpeg):
+    ffmpeg(f"{TONE} -metadata title=caf\udce9 a.wav")
+    assert hearing.ok("read", path="a.wav").endswith("4 seconds")
+
+
 def test_a_long_recording_is_transcribed_ten_minutes_at_a_time(hearing, ffmpeg):
     ffmpeg("-f lavfi -i sine=d=630:r=8000 a.flac")
     assert hearing.ok("read", path="a.flac").endswith("[0:01] 600 seconds\n[More from 10:00: offset=601]")

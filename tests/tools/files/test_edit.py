@@ -211,3 +211,11 @@ def test_a_pdf_made_of_plain_letters_is_still_no_text_file(model, project):
 def test_errors_count_lines_as_read_does(model, files):
     files({"log": "10%\r50%\r100%\nx = 1\nend\nx = 1\n"})
     assert "2\tx = 1\n3\tend" in model.fails("edit", path="log", old="x = 1", new="x = 2")
+
+
+@pytest.mark.parametrize("half", ["\udce9", "\ud83d"])
+def test_half_of_a_character_is_never_written(model, project, half):
+    (project / "a").write_text("old")
+    assert "half of a character" in model.fails("edit", path="a", old="old", new=half)
+    assert "half of a character" in model.fails("write", path="a", content=half, append=True)
+    assert (project / "a").read_text() == "old"

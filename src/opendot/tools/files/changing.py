@@ -1,5 +1,6 @@
 """What the tools check before a file's bytes are replaced."""
 
+import re
 from collections.abc import Callable
 
 from opendot.errors import OpendotError
@@ -33,6 +34,14 @@ def change(
         raise OpendotError(f"{path} is over {size_limit >> 20:,} MiB.", "Change it with a shell command.")
     context.workspace.write(path, checked, summary, caller=context.caller)
     return written
+
+
+def need_whole_characters(text: str) -> None:
+    """Half of one would be written as a byte that is no text."""
+    if half := re.search("[\ud800-\udfff]", text):
+        raise OpendotError(
+            f"{half[0]!r} is only half of a character. Nothing was changed.", "Send all of it."
+        )
 
 
 def not_text(path: str) -> OpendotError:

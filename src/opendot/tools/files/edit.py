@@ -5,7 +5,7 @@ from typing import Annotated
 from opendot.errors import OpendotError
 from opendot.phrases import count
 from opendot.tools.files import seen
-from opendot.tools.files.changing import TEXT_LIMIT, change, not_text
+from opendot.tools.files.changing import TEXT_LIMIT, change, need_whole_characters, not_text
 from opendot.tools.files.match import Splice, line_number, plan
 from opendot.tools.files.notebook import is_notebook, plan_in_cells
 from opendot.tools.files.text import Encoding, encoding_of
@@ -17,6 +17,7 @@ def edit(
     context: Context, path: str, old: str, new: str, all: Annotated[bool, "Replace every match"] = False
 ) -> str:
     """Replace text that occurs once in a text file. Leave read's line numbers out."""
+    need_whole_characters(new)
     real, mask = context.workspace.resolve(path), context.workspace.mask
     report, knows_the_rest = "", False
 

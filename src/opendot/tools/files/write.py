@@ -4,7 +4,7 @@ from opendot.errors import OpendotError
 from opendot.guard.secrets import MASK
 from opendot.phrases import count
 from opendot.tools.files import seen
-from opendot.tools.files.changing import TEXT_LIMIT, change, not_text
+from opendot.tools.files.changing import TEXT_LIMIT, change, need_whole_characters, not_text
 from opendot.tools.files.text import NEWLINE, Encoding, encoding_of, newline_near
 from opendot.tools.tool import Context, tool
 
@@ -16,6 +16,7 @@ def write(context: Context, path: str, content: str, append: bool = False) -> st
     """Create or replace a text file, with its folders. To change part of a file, use edit."""
     if path.endswith("/"):
         raise OpendotError(f"{path} names a folder.", "Give a file's path, or make the folder with shell.")
+    need_whole_characters(content)
     real = context.workspace.resolve(path)
     lines = count(len(content.splitlines()), "line")
     report, knows_it_all = f"Created {path} ({lines}).", True

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -14,6 +15,8 @@ MAX_SECONDS = 600
 """As 16 kHz WAV this is 19 MB, and speech services take 25."""
 # FFmpeg goes by content, and its playlist formats would open other files and addresses.
 _FORMATS = "aac,aiff,amr,asf,avi,caf,flac,flv,matroska,mov,mp3,mpeg,mpegts,mpegvideo,ogg,w64,wav"
+# Before 19, which needs Python 3.12, PyAV fails on tags that are not UTF-8 unless it is told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def opened(path: Path, start: float = 0) -> Iterator[InputContainer]:
     try:
         with path.open("rb") as file:
             options = {"format_whitelist": _FORMATS}
-            with av.open(file, "r", container_options=options, metadata_errors="replace") as container:
+            with av.open(file, "r", container_options=options, **_ANY_TAGS) as container:
                 if start:
                     seek(container, start)
                 yield container
