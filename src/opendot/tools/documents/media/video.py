@@ -44,7 +44,7 @@ def read(context: Context, path: Path, offset: int | None, limit: int | None) ->
         if stream.codec_context is None:
             raise OpendotError("The video is encrypted, or its codec is unknown.")
         suffix, media_type = _SENT_AS_IT_IS.get(stream.codec_context.name, (None, ""))
-        kind = f"Video of {stream.width} x {stream.height} pixels"
+        kind = f"Video of {stream.codec_context.width} x {stream.codec_context.height} pixels"
         stretch = stretch_of(container, offset, limit)
 
     if context.video:
@@ -99,7 +99,7 @@ def _upright(frame: av.VideoFrame) -> Image.Image:
     """Scaled down, and turned the way the camera was held."""
     scale = min(1, _SIDE / max(frame.width, frame.height))
     width, height = (max(2, round(side * scale / 2) * 2) for side in (frame.width, frame.height))
-    picture: Image.Image = frame.to_image(width=width, height=height)  # type: ignore[no-untyped-call]
+    picture: Image.Image = frame.to_image(width=width, height=height)  # type: ignore[no-untyped-call,unused-ignore]
     return picture.rotate(frame.rotation, expand=True)
 
 
@@ -108,19 +108,19 @@ def _compressed(context: Context, path: Path, stretch: Stretch) -> bytes:
     bits = min(budget - _SOUND_BITS, _MAX_PICTURE_BITS)
     output = io.BytesIO()
     with opened(path) as source, av.open(output, "w", format="mp4") as target:
-        source.streams.video[0].thread_type = "AUTO"
+        source.streams.video[0].codec_context.thread_type = "AUTO"
         first = _frame_at(context, source, stretch.start)
         if not first:
             raise OpendotError("The video has no frames there.")
         options = {"preset": "veryfast", "crf": "26", "maxrate": str(bits), "bufsize": str(bits * 2)}
         picture = target.add_stream("libx264", _FRAME_RATE, options)
-        picture.width, picture.height = _upright(first).size
+        picture.codec_context.width, picture.codec_context.height = _upright(first).size
         sound = target.add_stream("aac", _SOUND_RATE, layout="mono") if source.streams.audio else None
         if sound:
-            sound.bit_rate = _SOUND_BITS
+            sound.codec_context.bit_rate = _SOUND_BITS
 
         def show(frame: av.VideoFrame, tick: int) -> None:
-            scaled = av.VideoFrame.from_image(_upright(frame))  # type: ignore[no-untyped-call]
+            scaled = av.VideoFrame.from_image(_upright(frame))  # type: ignore[no-untyped-call,unused-ignore]
             scaled.pts, scaled.time_base = tick, Fraction(1, _FRAME_RATE)
             target.mux(picture.encode(scaled))
 
