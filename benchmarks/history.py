@@ -16,7 +16,7 @@ from statistics import median
 from benchmarks.peers import Jujutsu, Namesake, Opendot, Restic, ShadowGit, size_on_disk, timed
 
 PROGRAM = Path(sys.executable).with_name("opendot")
-MANY, MANY_RUNS = 10_000, 5
+MANY, MANY_RUNS = 10_000, 7
 UNITS = {"first": ("s", 1), "record": ("ms", 1e3), "undo": ("ms", 1e3), "store": ("MB", 1e-6)}
 UNITS |= {"record many": ("s", 1), "undo many": ("s", 1)}
 
@@ -32,38 +32,66 @@ def settle():
     time.sleep(1.1)  # git reads again whatever is as new as its index
 
 
-def measure(make, files_to_warm, files, runs):
-    """One peer's figures. Every undo is checked, so that none is timed for doing nothing."""
-    firsts, peer = [], None
+def files_of(tree):
+    return [path for path in sorted(tree.rglob("*")) if path.is_file() and not path.is_symlink()]
+
+
+def sources(files):
+    """Changes go to plain source files, which no peer ignores."""
+    return [path for path in files if path.suffix in (".c", ".h", ".py", ".js", ".txt")] or files
+
+
+def begin(kind, source, scratch):
+    """A peer on a copy of its own, with its first snapshot's figures."""
+    tree = Path(tempfile.mkdtemp(dir=scratch)) / "tree"
+    subprocess.run(["cp", "-a", source, tree], check=True)
+    files, firsts, peer = files_of(tree), [], None
     while not firsts or (len(firsts) < 5 and sum(firsts) < 20):
         if peer:
             peer.close()
         settle()
-        for path in files_to_warm:  # every peer starts with the tree in memory
+        for path in files:  # every peer starts with the tree in memory
             path.read_bytes()
-        peer = make()
+        peer = kind(tree, scratch)
         firsts.append(peer.first())
-    found = {"first": median(firsts), "store": size_on_disk(peer.store), "record": [], "undo": []}
-    settle()
-    chance, started = random.Random(1), time.monotonic()
-    changes = [("", [chance.choice(files)]) for _ in range(runs + 1)]
-    if len(files) >= MANY and not isinstance(peer, Namesake):
-        own = random.Random(peer.name)  # files that an earlier peer has just rewritten are cheaper to replace
-        changes += [(" many", own.sample(files, MANY)) for _ in range(MANY_RUNS)]
-    for number, (suffix, paths) in enumerate(changes):
-        if not suffix and number > 3 and time.monotonic() - started > 20:
-            continue
-        if suffix:
+    return peer, {"first": firsts, "store": [size_on_disk(peer.store)]}
+
+
+def change(peer, names):
+    """Every undo is checked, so that none is timed for doing nothing."""
+    paths = [peer.tree / name for name in names]
+    sizes = [path.stat().st_size for path in paths]
+    seconds = {"record": peer.record(partial(append, paths))}
+    if peer.can_undo:
+        seconds["undo"] = peer.undo()
+        assert [path.stat().st_size for path in paths] == sizes, f"{peer.name} did not undo the change"
+    return seconds
+
+
+def measure(kinds, source, scratch, runs):
+    """Each peer's figures. They take turns at the large changes, as the disk's speed drifts."""
+    names, found = [path.relative_to(source) for path in sources(files_of(source))], {}
+    for kind in kinds:
+        peer, figures = begin(kind, source, scratch)
+        found[peer] = figures
+        settle()
+        chance, started = random.Random(1), time.monotonic()
+        change(peer, [chance.choice(names)])  # a warm-up
+        for number in range(runs):
+            if number < 3 or time.monotonic() - started < 20:
+                for row, seconds in change(peer, [chance.choice(names)]).items():
+                    figures.setdefault(row, []).append(seconds)
+    for number in range(MANY_RUNS if len(names) >= MANY else 0):
+        chosen = random.Random(number).sample(names, MANY)
+        for peer in [peer for peer in found if not isinstance(peer, Namesake)]:
             settle()
-        size = paths[0].stat().st_size
-        seconds = {"record": peer.record(partial(append, paths))}
-        if peer.can_undo:
-            seconds["undo"] = peer.undo()
-            assert paths[0].stat().st_size == size, f"{peer.name} did not undo {paths[0]}"
-        for name, value in seconds.items() if number else ():  # the first is a warm-up
-            found.setdefault(name + suffix, []).append(value)
-    peer.close()
-    return peer.name, {name: median(v) if isinstance(v, list) else v for name, v in found.items() if v}
+            for row, seconds in change(peer, chosen).items():
+                found[peer].setdefault(f"{row} many", []).append(seconds)
+    for peer, figures in found.items():
+        peer.close()
+        if "undo many" in figures:
+            print(f"{peer.name}, each large undo:", *(f"{each:.1f}" for each in figures["undo many"]))
+    return {peer.name: {row: median(each) for row, each in found[peer].items()} for peer in found}
 
 
 def whole_processes(tree, scratch, files, runs, actions):
@@ -83,10 +111,10 @@ def whole_processes(tree, scratch, files, runs, actions):
     settle()
     rows = {}
     for number in range(runs + 1):
-        change = partial(append, [files[number]])
-        snapshot, start = git.record(change), process(sys.executable, "-c", "import typer, sqlite3")
+        edit = partial(append, [files[number]])
+        snapshot, start = git.record(edit), process(sys.executable, "-c", "import typer, sqlite3")
         scan = timed(scanning.workspace.catch_up)
-        scanning.record(change)
+        scanning.record(edit)
         for name, pair in {
             "a scan with no watcher / shadow git": (scan, snapshot),
             "opendot log / importing typer and sqlite3": (process(PROGRAM, "log"), start),
@@ -136,11 +164,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder).resolve()
             os.environ["OPENDOT_HOME"] = str(scratch / "home")
-            tree = scratch / "tree"
-            subprocess.run(["cp", "-a", source, tree], check=True)
-            every = [path for path in sorted(tree.rglob("*")) if path.is_file() and not path.is_symlink()]
-            # Changes go to plain source files, which no peer ignores.
-            files = [path for path in every if path.suffix in (".c", ".h", ".py", ".js", ".txt")] or every
+            every = files_of(source)
             print(
                 f"\n{source.name}: {len(every):,} files, {sum(p.stat().st_size for p in every) / 1e6:,.0f} MB"
             )
@@ -151,10 +175,11 @@ def main():
             ]
             if given.namesake:
                 kinds.append(partial(Namesake, python=given.namesake))
-            peers = dict(
-                measure(partial(kind, tree, scratch), every, files, given.runs) for kind in [Opendot, *kinds]
-            )
+            peers = measure([Opendot, *kinds], source, scratch, given.runs)
             report(peers)
+            tree = scratch / "tree"
+            subprocess.run(["cp", "-a", source, tree], check=True)
+            files = sources(files_of(tree))
             if sys.platform == "linux":
                 print(f"peak memory of history: {peak_memory(tree) / 1e6:.0f} MB")
             for name, (ours, theirs) in whole_processes(

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
 LARGEST_CHUNK = 2 * 2**20
-_BLOCK = 512 * 2**10
+_USUAL_CHUNK = 512 * 2**10
+_BLOCK = 256 * 2**10
+"""Larger ones compress no better, and reading one file means decompressing a whole block."""
 _PACK = 32 * 2**20
 _INLINE = 128 * 2**10
-_IN_FLIGHT = 24
+_IN_FLIGHT = 32
 _LEVEL = 1
 _compressors = threading.local()
 
@@ -38,7 +40,9 @@ def chunks_of(handle: int) -> Iterator[bytes]:
 
     os.lseek(handle, 0, os.SEEK_SET)
     with open(handle, "rb", buffering=0, closefd=False) as file:
-        for chunk in FastCDC(_BLOCK, min_size=_BLOCK // 2, max_size=LARGEST_CHUNK).cut_stream(file):
+        for chunk in FastCDC(_USUAL_CHUNK, min_size=_USUAL_CHUNK // 2, max_size=LARGEST_CHUNK).cut_stream(
+            file
+        ):
             yield bytes(chunk.data)
 
 
