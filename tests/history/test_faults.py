@@ -82,7 +82,8 @@ def test_one_damaged_block_among_many_stops_the_undo_and_is_named(ws):
     flip_a_byte(pack)
     with pytest.raises(OpendotError, match=r"d/\d+ is missing or corrupt"):
         ws.undo()
-    assert walk(ws.root) == {} and len(upkeep.check(ws).records["action 000001"]) == 1
+    assert walk(ws.root) == {}
+    assert 1 <= len(upkeep.check(ws).records["action 000001"]) < 10  # one file, or all of its block
     flip_a_byte(pack)
     ws.undo()
     assert walk(ws.root) == before

@@ -254,7 +254,8 @@ def test_on_a_terminal_the_command_has_the_keyboard_and_gets_ctrl_c_once(shell, 
 
 
 def test_an_interrupt_sent_to_opendot_alone_reaches_a_command_on_the_terminal(shell, back_end, project):
-    command = "sleep 0.2; touch started; exec sleep 600"
+    # One process says so and waits: bash forgets an interrupt that comes just as a child such as touch ends.
+    command = """sleep 0.2; exec awk 'BEGIN { printf "" > "started"; close("started"); while (1); }'"""
     with subprocess.Popen([sys.executable, "-c", HOST, back_end, command, "yes"], cwd=project) as host:
         eventually((project / "started").exists)
         host.send_signal(signal.SIGINT)
