@@ -27,6 +27,7 @@ from opendot.agent.messages import AssistantMessage, UserMessage
 from opendot.agent.saved import sessions_folder
 from opendot.agent.session import Session
 from opendot.agent.session_file import Ended
+from opendot.tui.blocks.reply import Reply
 from tests.scripted import Say, ScriptedServer, call, closed_port_url
 
 PROGRAM = Path(sys.executable).with_name("opendot")
@@ -45,6 +46,14 @@ def step_{0}(rows):
 ```
 
 """
+SHAPES = {
+    "list": ("", "- **Item {0}** is in `module{0}.py`, and has a few more words\n"),
+    "nested list": ("1. All of them\n", "   1. Item {0}, with a few more words\n"),
+    "table": ("| n | file | note |\n|--:|---|---|\n", "| {0} | `module{0}.py` | **a few** more words |\n"),
+    "code": ("```python\n", "total_{0} = price_of(item, count={0})  # a few more words\n"),
+    "code in a list": ("1. Save this:\n\n   ```python\n", "   total_{0} = price_of(item, count={0})\n"),
+    "quotation": ("", "> Line {0}, with *a few* more words\n"),
+}
 
 
 class Terminal:
@@ -251,6 +260,25 @@ def stream(given, empty, server):
         )
 
 
+def frames(given, empty, server):
+    """In this process: the CPU time to lay a reply out after each 40 characters, over its next 120 lines."""
+    lengths = (30, 600, 6000)
+    report("mean frame, ms, after so many lines", "".join(f"{length:8,}" for length in lengths))
+    for name, (opening, line) in SHAPES.items():
+        means = []
+        for length in lengths:
+            reply = Reply()
+            reply.append(opening + "".join(map(line.format, range(length))))
+            reply.lines(120)
+            more = "".join(map(line.format, range(length, length + 120)))
+            starts, before = range(0, len(more), 40), time.process_time()
+            for at in starts:
+                reply.append(more[at : at + 40])
+                reply.lines(120)
+            means.append((time.process_time() - before) * 1000 / len(starts))
+        report(f"  {name}", "".join(f"{mean:8.1f}" for mean in means))
+
+
 def mentions(given, empty, server):
     if given.tree:
         longest = max((str(path.relative_to(given.tree)) for path in given.tree.glob("[!.]*/*/*.*")), key=len)
@@ -328,7 +356,7 @@ def bulk(given, empty, server):
         report("  echo meanwhile", spread(echoes))
 
 
-TOPICS = {topic.__name__: topic for topic in (start, stream, mentions, ledger, changes, bulk)}
+TOPICS = {topic.__name__: topic for topic in (start, stream, frames, mentions, ledger, changes, bulk)}
 
 
 def main():

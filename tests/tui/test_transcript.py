@@ -3,10 +3,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from opendot.history.diff import FileDiff
-from opendot.tui.blocks import diff
+from opendot.tui.blocks import diff, markdown
 from opendot.tui.blocks.block import Note, Said
-from opendot.tui.blocks.reply import Reply
-from opendot.tui.text import printed
+from opendot.tui.blocks.reply import Reply, Thought
+from opendot.tui.text import plain, printed
 
 PIECES = [
     *("# Title\n", "word ", "**bold** ", "`code` ", "\n", "\n\n", "\r\n", "- item\n", "1. one\n", "  - in\n"),
@@ -42,6 +42,47 @@ def test_a_reply_looks_the_same_however_it_was_cut_into_chunks_and_fits_its_widt
     whole.append(text)
     assert all(line.cell_length <= 40 for line in whole.lines(40))
     assert laid_out(*(text[at : at + size] for at in range(0, len(text), size))) == laid_out(text)
+
+
+LONG = {
+    "list": ("", "- **item** {0}\n"),
+    "numbers": ("", "1. item {0}\n\n"),
+    "nested": ("1. one\n1. two\n", "   1. item {0}\n"),
+    "table": ("| n | a |\n|--:|---|\n", "| {0:03} | **bold** |\n"),
+    "code": ("```\n", "line {0}\n"),
+    "code in a list": ("- one\n- two\n\n  ```\n", "  line {0}\r\n"),
+    "quotation": ("", "> part {0}\n>\n"),
+    "paragraph": ("", "line {0}\n"),
+}
+
+
+@pytest.mark.parametrize(("opening", "line"), LONG.values(), ids=LONG)
+def test_only_the_end_of_a_long_block_is_read_again(opening, line, monkeypatch):
+    text, read = opening + "".join(map(line.format, range(130))) + "\nThe end.", []
+    whole = laid_out(text)
+    monkeypatch.setattr(markdown, "plain", lambda text: read.append(text.count("\n")) or plain(text))
+    assert laid_out(*(text[at : at + 23] for at in range(0, len(text), 23))) == whole
+    assert 0 < max(read) < 75
+
+
+def test_what_comes_late_still_changes_the_start_of_its_block():
+    reply = Reply()
+    for chunk in ("| a | b |\n|---|---|\n", *["| 1 | 2 |\n"] * 30, "| wider | 2 |"):
+        reply.append(chunk)
+        reply.lines(40)
+    reply.finish()
+    assert reply.lines(40)[0].plain == "● a      b"
+    assert laid_out(*["line\n"] * 30, "===\n", "next")[-3:] == ["  line", "", "  next"]
+
+
+def test_expanded_reasoning_keeps_every_line_as_it_arrives():
+    thought = Thought()
+    thought.expand(True)
+    for letter in "\none two\n\nthree \nfour":
+        thought.append(letter)
+        thought.lines(40)
+    assert [line.plain.rstrip() for line in thought.lines(40)] == ["∴ one two", "", "  three", "  four"]
+    assert [line.plain.rstrip() for line in thought.lines(7)][:2] == ["∴ one", "  two"]
 
 
 def test_markdown_is_laid_out_and_no_link_hides_its_address():

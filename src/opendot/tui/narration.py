@@ -125,7 +125,7 @@ class Narrator:
         self._writing.append(text)
 
     def _stop_writing(self) -> None:
-        if isinstance(self._writing, Thought):
+        if self._writing:
             self._writing.finish()
         self._writing = None
 

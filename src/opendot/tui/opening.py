@@ -91,7 +91,9 @@ async def _open_agent(app: "ChatApp", make: Callable[[], "Agent"], *, own: bool)
 
 def _warm_up() -> None:
     """Loads what the first reply and the first dialog would otherwise wait for. It blocks."""
-    from opendot.tui.blocks import markdown
+    from opendot.tui.blocks.reply import Reply
 
-    markdown.parts("*a*\n\n```python\nb\n```\n\n```bash\nc\n```", 80)
+    reply = Reply()
+    reply.append("*a*\n\n```python\nb\n```\n\n```bash\nc\n```")
+    reply.lines(80)
     import_module("opendot.tui.commands.history")
