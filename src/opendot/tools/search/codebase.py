@@ -11,7 +11,6 @@ from opendot.tools.wording import clipped, shown_path
 
 MOST_HITS = 15
 MOST_HITS_OF_A_FILE = 3
-INDEXING_SECONDS = 20.0
 _LINE_WIDTH = 200
 
 
@@ -27,7 +26,7 @@ def codebase_search(context: Context, query: str) -> str:
     if not expression:
         raise UsageError("The query has no words.", "To look for punctuation, use grep.")
     workspace.readable(".", caller=caller)
-    indexed = index.update_index(workspace, caller=caller, seconds=INDEXING_SECONDS)
+    indexed = index.update_index(workspace, caller=caller, query=query)
 
     hits: list[str] = []
     per_file: Counter[str] = Counter()
@@ -47,5 +46,6 @@ def codebase_search(context: Context, query: str) -> str:
             break
     hits = hits or ["No matches."]
     if indexed.waiting:
-        hits.append(f"[{count(indexed.waiting, 'file')} still to be indexed. Search again, or use grep.]")
+        waiting = count(indexed.waiting, "less likely file")
+        hits.append(f"[{waiting} still to be indexed, in the background. grep covers them.]")
     return "\n".join(hits)

@@ -33,13 +33,29 @@ def match_expression(query: str) -> str:
     return " OR ".join(f'"{term}"' for term in list(dict.fromkeys(terms))[:_MOST_TERMS])
 
 
+def stems(query: str) -> list[bytes]:
+    """For each word of the query, how most of its forms begin, in lower case."""
+    with closing(_table_of([match_expression(query).replace('" OR "', " ")])) as database:
+        database.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(texts, row)")
+        # The stem of "query" is "queri", and that of "filing" is "file".
+        return [
+            re.sub("(?<=...)[ei]$", "", stem).encode()
+            for (stem,) in database.execute("SELECT term FROM stems")
+        ]
+
+
+def _table_of(texts: Sequence[str]) -> sqlite3.Connection:
+    database = sqlite3.connect(":memory:")
+    database.execute(f"CREATE VIRTUAL TABLE texts USING fts5(body, tokenize='{TOKENIZER}')")
+    database.executemany("INSERT INTO texts (rowid, body) VALUES (?, ?)", enumerate(map(words, texts)))
+    return database
+
+
 def rank(texts: Sequence[str], query: str) -> list[int]:
     """The indexes of the texts that match the query, best first."""
     expression = match_expression(query)
     if not expression:
         return []
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.execute(f"CREATE VIRTUAL TABLE texts USING fts5(body, tokenize='{TOKENIZER}')")
-        database.executemany("INSERT INTO texts (rowid, body) VALUES (?, ?)", enumerate(map(words, texts)))
+    with closing(_table_of(texts)) as database:
         found = database.execute("SELECT rowid FROM texts(?) ORDER BY rank, rowid", (expression,))
         return [index for (index,) in found]

@@ -6,6 +6,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from opendot.errors import OpendotError
@@ -31,6 +32,7 @@ _RIPGREP_FLAGS = (
 
 _Rules = tuple[IgnoreFile, ...]
 """Those that apply in a folder, the nearest first."""
+_compiled = lru_cache(maxsize=2**10)(IgnoreFile)
 
 
 class Tree:
@@ -40,8 +42,8 @@ class Tree:
         self.prefix = os.path.join(folder, "")
         self._root = root
         self._cancel = cancel
-        self._inherited = _inherited_rules(folder, root)
-        self._rules: dict[str, _Rules | None] = {self.prefix: _with_own(self.prefix, self._inherited)}
+        self.inherited = _inherited_rules(folder, root)
+        self._rules: dict[str, _Rules | None] = {self.prefix: _with_own(self.prefix, self.inherited)}
 
     def files(
         self,
@@ -56,28 +58,36 @@ class Tree:
         """
         listed = None if ripgrep is None else self._ask_ripgrep(ripgrep, depth)
         if listed is None:
-            return filter(wanted, self._walk(self.prefix, self._inherited, depth))
+            return filter(wanted, self._walk(self.prefix, self.inherited, depth))
         return filter(self._includes, filter(wanted, listed))
 
+    def names_in(self, folder: str) -> list[str]:
+        """Sorted. Those of folders end with a slash, as `folder` does."""
+        outer = folder[: folder.rfind("/", 0, -1) + 1]
+        above = self.inherited if folder == self.prefix else self._rules_in(outer)
+        return [] if above is None else self._list(folder, above)[1]
+
     def _walk(self, folder: str, rules: _Rules, depth: int | None) -> Iterator[str]:
-        """`rules` are those of the folders above."""
+        rules, names = self._list(folder, rules)
+        for name in names:
+            if name[-1] != "/":
+                yield folder + name
+            elif depth != 1:
+                yield from self._walk(folder + name, rules, depth and depth - 1)
+
+    def _list(self, folder: str, above: _Rules) -> tuple[_Rules, list[str]]:
+        """The rules in force in a folder, and the sorted names that they keep."""
         stop_if(self._cancel, "search")
-        names = []
+        names, rules = [], above
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name == ".gitignore":
-                    rules = _with_own(folder, rules)
+                if (name := entry.name) == ".gitignore":
+                    rules = _with_own(folder, above)
                 if entry.is_file(follow_symlinks=False):
-                    names.append(entry.name)
-                elif entry.is_dir(follow_symlinks=False) and depth != 1:
-                    names.append(entry.name + "/")
-        for name in sorted(names):
-            if _ignored(rules, folder, name):
-                continue
-            if name[-1] == "/":
-                yield from self._walk(folder + name, rules, depth and depth - 1)
-            else:
-                yield folder + name
+                    names.append(name)
+                elif entry.is_dir(follow_symlinks=False):
+                    names.append(name + "/")
+        return rules, _kept(rules, folder, "\0".join(names)).split("\0")[:-1]
 
     def _includes(self, path: str) -> bool:
         cut = path.rindex("/") + 1
@@ -103,8 +113,8 @@ class Tree:
         if depth is not None:
             command.append(f"--max-depth={depth}")
         base = self.prefix
-        if len(self._inherited) == 1:  # rg would anchor the rules of several in the same folder
-            base = self._inherited[0].folder
+        if len(self.inherited) == 1:  # rg would anchor the rules of several in the same folder
+            base = self.inherited[0].folder
             command.append("--ignore-file=.gitignore")
         start = self.prefix[len(base) :]
         try:
@@ -140,6 +150,13 @@ def _ripgrep_outside(root: Path) -> str | None:
     return program if program and not Path(program).resolve().is_relative_to(root) else None
 
 
+@lru_cache(maxsize=2**14)
+def _kept(rules: _Rules, folder: str, names: str) -> str:
+    """Most folders hold the same names from one search to the next. One string takes a quarter of the memory."""
+    kept = (name for name in sorted(names.split("\0")) if name and not _ignored(rules, folder, name))
+    return "".join(f"{name}\0" for name in kept)
+
+
 def _ignored(rules: _Rules, parent: str, name: str) -> bool:
     if name.removesuffix("/") in NEVER_ENTERED:
         return True
@@ -156,7 +173,7 @@ def _with_own(folder: str, above: _Rules) -> _Rules:
             text = file.read(SAMPLE_SIZE).decode("utf-8-sig", "surrogateescape")
     except (OSError, OpendotError):
         return above
-    return (IgnoreFile(folder, text), *above)
+    return (_compiled(folder, text), *above)
 
 
 def _inherited_rules(folder: Path, root: Path) -> _Rules:
