@@ -249,8 +249,7 @@ def stream(given, empty, server):
         terminal.back()
         terminal.time("its timeline", "\x14", "What it did")
         terminal.back()
-        # Before Python 3.12.7, aiohttp still wakes every two seconds, to free TLS connections that would leak.
-        terminal.wait(16)  # until the connection to the model has been dropped
+        terminal.wait(11)  # until a spare worker thread has ended
         turns, ran = terminal.turns_on_a_core()
         terminal.wait(given.seconds)
         later, ran_later = terminal.turns_on_a_core()

@@ -32,3 +32,28 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply_async(answer).get(60))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "answered\n"
+
+
+def test_the_background_loop_stands_still_between_streams_but_not_under_blocking_code():
+    code = """
+import asyncio, time
+from opendot.agent import threads
+
+threads._LINGER = 0.01
+
+async def slowly():
+    await asyncio.sleep(0.05)
+    yield asyncio.get_running_loop()
+
+async def stream():
+    return [loop async for loop in threads.relayed(slowly())][0]
+
+for _ in range(3):
+    loop, deadline = asyncio.run(stream()), time.monotonic() + 60
+    while loop.is_running():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+threads.wait_for(asyncio.sleep(0.05))
+print(asyncio.run_coroutine_threadsafe(asyncio.sleep(0.05, "went on"), loop).result(60))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "went on\n"

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, wait
-from contextlib import aclosing, suppress
+from contextlib import aclosing, contextmanager, suppress
 from typing import Any, TypeVar
 
 from opendot.tools.threads import background
@@ -15,9 +15,9 @@ from opendot.tools.threads import background
 T = TypeVar("T")
 
 _LULL, _LONGEST_WAIT = 0.05, 2.0
-_LONGEST_STOP = 10.0
+_LINGER, _LONGEST_STOP = 1.0, 10.0
 _lock = threading.Lock()
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_loops: dict[int, "_Background"] = {}
 """By process, since a forked child inherits the loop but not the thread that runs it."""
 
 
@@ -34,43 +34,94 @@ def wait_for_a_lull(stop: threading.Event) -> None:
             return
 
 
-def _on_background_loop(work: Coroutine[Any, Any, T]) -> Future[T]:
-    with _lock:
-        if (loop := _loops.get(os.getpid())) is None:
-            loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            atexit.register(_stop_background_loop, background(loop.run_forever))
-        return asyncio.run_coroutine_threadsafe(work, loop)
+class _Background:
+    """An event loop on a thread, which stands still from a little after its last work until the next.
+
+    That silences the timers that libraries leave on it. Before Python 3.12.7, aiohttp has one that goes off every
+    two seconds for good, and the one way to have LiteLLM do without aiohttp fails under some proxy variables.
+    """
+
+    def __init__(self) -> None:
+        self.may_rest = True
+        self._loop, self._wanted = asyncio.new_event_loop(), threading.Event()
+        self._busy, self._ended = 0, False
+        self._resting: asyncio.TimerHandle | None = None
+        atexit.register(self._end, os.getpid(), background(self._run))
+
+    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        started = asyncio.run_coroutine_threadsafe(work, self._loop)
+        self._wanted.set()
+        return started
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """For work on the loop."""
+        self._busy += 1
+        try:
+            yield
+        finally:
+            self._busy -= 1
+            self._rest_soon()
+
+    def _run(self) -> None:
+        while self._wanted.wait():
+            self._wanted.clear()
+            if self._ended:
+                return
+            self._rest_soon()
+            self._loop.run_forever()
+
+    def _rest_soon(self) -> None:
+        """Not at once, so that a connection can finish closing."""
+        if self._resting:
+            self._resting.cancel()
+        self._resting = self._loop.call_later(_LINGER, self._rest)
+
+    def _rest(self) -> None:
+        if self.may_rest and not self._busy:
+            self._loop.stop()
+
+    def _end(self, process: int, running: Future[None]) -> None:
+        """Python ends a daemon thread wherever it stands. LiteLLM goes on importing after a reply, and a thread
+        that ended in there would keep the import lock, which LiteLLM's finalizers then wait for forever."""
+        if process == os.getpid():
+            with _lock:
+                del _loops[process]
+            self._ended = True
+            self._wanted.set()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            wait([running], _LONGEST_STOP)
 
 
-def _stop_background_loop(running: Future[None]) -> None:
-    """Python ends a daemon thread wherever it stands. LiteLLM goes on importing after a reply, and a thread
-    that ended in there would keep the import lock, which LiteLLM's finalizers then wait for forever."""
+def _background_loop() -> _Background:
     with _lock:
-        loop = _loops.pop(os.getpid(), None)
-    if loop:
-        loop.call_soon_threadsafe(loop.stop)
-        wait([running], _LONGEST_STOP)
+        if os.getpid() not in _loops:
+            _loops[os.getpid()] = _Background()
+        return _loops[os.getpid()]
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
     """Runs `work` on the process's background loop, so it works under a running loop too, as in a notebook."""
-    return _on_background_loop(work).result()
+    there = _background_loop()
+    there.may_rest = False  # the work may leave tasks that have to go on
+    return there.start(work).result()
 
 
 async def relayed(items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
     """`items`, produced on the background loop, where they can stall without stalling this one."""
-    here, queue = asyncio.get_running_loop(), asyncio.Queue[list[T]]()
+    here, there, queue = asyncio.get_running_loop(), _background_loop(), asyncio.Queue[list[T]]()
 
     def put(item: list[T]) -> None:
         with suppress(RuntimeError):  # this loop has closed
             here.call_soon_threadsafe(queue.put_nowait, item)
 
     async def produce() -> None:
-        async with aclosing(items):
-            async for item in items:
-                put([item])
+        with there.busy():
+            async with aclosing(items):
+                async for item in items:
+                    put([item])
 
-    producing = _on_background_loop(produce())
+    producing = there.start(produce())
     producing.add_done_callback(lambda _: put([]))
     try:
         while got := await queue.get():
