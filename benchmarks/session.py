@@ -1,6 +1,7 @@
 """What the agent adds to a model's own time as a session, a reply, an input or the set of tools grows.
 
-The scripted model runs in a process of its own, so CPU times are opendot's, with LiteLLM's.
+The scripted model runs in a process of its own, so CPU times are opendot's, with LiteLLM's. The yardstick is a bare
+`litellm.acompletion` of the same request, read to its end on the caller's own loop.
 """
 
 import argparse
@@ -23,13 +24,15 @@ from pathlib import Path
 from opendot import Agent
 from opendot.agent.events import ModelCall, Usage
 from opendot.agent.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
-from opendot.agent.model import ModelInfo, Reply
+from opendot.agent.model import ModelInfo, Reply, Request
 from opendot.agent.saved import sessions_folder
 from opendot.agent.session import Session
 from opendot.agent.session_file import Called
+from opendot.agent.wire import chat_messages, mark_for_caching, tool_schemas
 from opendot.cli.piped import LIMIT
 from opendot.connectors import Server
 from opendot.settings import load
+from opendot.tools import llm
 from tests.scripted import Say, ScriptedServer, obey
 
 PROGRAM = Path(sys.executable).with_name("opendot")
@@ -42,6 +45,8 @@ def script(request):
     order, _, number = request.prompt.rpartition("\n")[2].partition(" ")
     if order == "stream":
         return Say("some more " * (int(number) // 2), usage=(1, 1))
+    if order == "weigh":  # the true count, by which a compaction sizes its pieces
+        return Say("Done.")
     if request.results or len(request.prompt) > 10_000:
         return Say("Done.", usage=(1, 1))  # a small count, so that no length sets off a compaction
     step = obey(request)
@@ -75,6 +80,28 @@ class Instant:
         said = request.messages[-1].text
         calls = (ToolCall("", "read", '{"path": "source.py"}'),) * (int(said) if said.isdecimal() else 0)
         yield Reply(AssistantMessage("Done.", calls), Usage(1, 1))
+
+
+class Bare:
+    """The request that the agent would send next, made ready beforehand."""
+
+    def __init__(self, agent, model, text):
+        request = Request("", (*agent.session.context(), UserMessage(text)))
+        self.messages = chat_messages(request, ModelInfo(model["model"]))
+        self.messages[0]["content"] = "Be brief."
+        if model["model"].startswith("anthropic/"):
+            mark_for_caching(self.messages)
+        self.options = {**model, "api_key": "unused", "tools": tool_schemas(t for t in agent.tools if t.core)}
+
+    async def __call__(self):
+        litellm = llm.load()
+        response = await litellm.acompletion(
+            **self.options, messages=self.messages, stream=True, stream_options={"include_usage": True}
+        )
+        async for chunk in response:
+            if getattr(chunk, "usage", None):  # what would follow is only for LiteLLM's log
+                break
+        await response.aclose()
 
 
 def grow(session, messages):
@@ -134,8 +161,10 @@ async def one_length(root, model, messages):
         figures["replay"] = await cpu(lambda: list(bare.replay()), 3)
         figures["a model call, to a model object"] = await cpu(lambda: bare.run("hello"), 5)
         figures["a model call, through LiteLLM"] = await cpu(lambda: agent.run("hello"), 5)
+        figures["  a bare LiteLLM call"] = await cpu(Bare(agent, model, "hello"), 5)
         few = await cpu(lambda: bare.run("1"), 3)
         figures["a tool call (read)"] = (await cpu(lambda: bare.run("41"), 3) - few) / 40
+        await agent.run("weigh")
         figures["compaction"] = await cpu(agent.compact)
         figures["peak memory, MB"] = peak_mb()
     return figures
@@ -163,10 +192,13 @@ async def listing(root, model):
 async def stream(root, model):
     async with Agent(root, **model) as agent:
         await agent.run("hello")
-        for chunks in (10_000, 100_000):
+        await Bare(agent, model, "hello")()
+        print(f"{'':52}", *(f"{title:>10}" for title in ("opendot", "bare", "peak MB")))
+        for chunks, runs in ((500, 9), (5_000, 3), (20_000, 1)):
             agent.new_session()
-            spent = await cpu(lambda chunks=chunks: agent.run(f"stream {chunks}"))
-            show(f"a reply of {chunks:,} chunks; peak MB", spent, peak_mb())
+            bare = await cpu(Bare(agent, model, f"stream {chunks}"), runs)
+            spent = await cpu(lambda chunks=chunks: agent.run(f"stream {chunks}"), runs)
+            show(f"a reply of {chunks:,} chunks", spent, bare, peak_mb())
 
 
 async def piped(root, model):
