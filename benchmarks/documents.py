@@ -4,10 +4,12 @@
 
 At scale 1 the large inputs are a 100,000-row sheet, a 500-page PDF, 20,000 paragraphs and 500 slides. Calls
 go through `invoke` and a real workspace, so snapshots are included. Recordings are made with ffmpeg. The
-speech service is a stand-in on loopback that answers at once.
+speech service is a stand-in on loopback that answers at once. The peer for the sheet edits is openpyxl,
+which only loads and saves the workbook of the first three: it calculates nothing, and drops every saved value.
 """
 
 import argparse
+import io
 import json
 import os
 import sqlite3
@@ -22,6 +24,7 @@ from itertools import count
 from pathlib import Path
 
 import docx
+import openpyxl
 import pptx
 import xlsxwriter
 from PIL import Image
@@ -48,7 +51,11 @@ def sheet(root: Path, rows: int, call: Call) -> Cases:
     def edit(path: str, cell: str) -> None:
         call("edit_cell", path=path, cell=cell, value=next(serial))
 
+    def load_and_save() -> None:
+        openpyxl.load_workbook(root / "values.xlsx").save(io.BytesIO())
+
     return {
+        "openpyxl, load and save": load_and_save,
         "read, first page": partial(call, "read", path="formulas.xlsx"),
         "read_sheet, last rows": partial(
             call, "read_sheet", path="formulas.xlsx", range=f"{rows - 9}:{rows}"

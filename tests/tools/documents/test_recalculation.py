@@ -9,6 +9,7 @@ from opendot.tools.documents.sheets.book import Book
 from opendot.tools.documents.sheets.editing import edit_cell
 from opendot.tools.documents.sheets.entries import Exact
 from opendot.tools.documents.sheets.formulas import dependents, formulas_of
+from opendot.tools.documents.sheets.references import resolve
 from tests.tools.documents.samples import as_excel_saves, changed_parts, filled, parts, values, workbook
 
 
@@ -162,11 +163,61 @@ def test_the_index_of_dependents_agrees_with_trying_every_formula():
     chance = random.Random(0)
     corners = [f"{chance.choice('ABC')}{chance.randint(1, 70)}" for _ in range(201)]
     cells = {f"E{row}": f"=SUM({corners[row - 1]}:{corners[row]})" for row in range(1, 201)}
+    fills = ("=A{0}", "=SUM(A$30:A{0})", "=SUM(C{0}:C{1})", "=A$9*{0}", "=SUM(A{0}:A$70)+C{1}")
+    for column, text in zip("FGHIJ", fills, strict=True):
+        cells |= {f"{column}{row}": text.format(row, row + 3) for row in range(2, 66)}
     book = Book(io.BytesIO(filled(cells)))
-    formulas = list(formulas_of(book))
-    for place in ((row, column) for row in range(1, 72) for column in (1, 3)):
-        expected = {formula for formula in formulas if formula.reads.areas[0][1].holds(*place)}
-        assert dependents(formulas, [], [(book.sheets[0], place)]) == expected
+    sheet, formulas = book.sheets[0], list(formulas_of(book))
+    reads = {
+        each: resolve(book, sheet, *each.area.corner, cells[str(each.area)][1:]).areas for each in formulas
+    }
+    assert {each: each.reads for each in formulas} == reads
+    for places in ([(row, column), (row // 2 + 1, 1)] for row in range(1, 72) for column in (1, 3)):
+        expected = {f for f in formulas for _, area in reads[f] for place in places if area.holds(*place)}
+        assert dependents(formulas, [], [(sheet, place) for place in places]) == expected
+
+
+def test_a_formula_that_was_filled_down_is_understood_once():
+    book = Book(io.BytesIO(filled({f"B{row}": f'=IF(A{row}>$C$1,"5%",A{row})' for row in range(1, 201)})))
+    assert len({formula.fill for formula in formulas_of(book)}) == 1
+
+
+def test_filled_columns_with_exceptions_get_the_values_that_libreoffice_gets(libreoffice):
+    columns = {
+        "B": "=A{row}*$N$1",
+        "C": "=C{above}+B{row}",
+        "D": "=SUM(B$20:B{row})",
+        "E": '=IF(B{row}>30,"%d "&B{row},A{row}*5%)',
+        "F": "=$N$1*{row}",
+        "G": "=Rates_{row}*$N$1",
+        "H": "=SUMPRODUCT(ROW(A$2:A{row}))*$N$1",
+        "I": "=I{below}+Other!A{row}",
+        "J": "=Table1[[#This Row],[Column1]]+$N$1",
+    }
+
+    def fill(book, sheet):
+        other = book.add_worksheet("Other")
+        sheet.add_table("A1:A41")
+        sheet.write("N1", 2)
+        for row in range(2, 42):
+            book.define_name(f"Rates_{row}", f"=Data!$A${row if row in (2, 41) else 43 - row}")
+            sheet.write(f"A{row}", row % 7 + 1)
+            other.write(f"A{row}", f"=Data!B{row}")
+            for column, text in columns.items():
+                text = text.format(row=row, above=row - 1, below=row + 1)
+                sheet.write(f"{column}{row}", "=A3*$N$1" if (column, row) == ("B", 17) else text)
+
+    states = {"first.xlsx": edit_cell(workbook(fill), "N1", 3)[0]}
+    for cell in ("N1", "A3", "A30"):
+        states[f"{cell}.xlsx"], report = edit_cell(as_excel_saves(states["first.xlsx"]), cell, 11)
+        assert "Without" not in report
+    for ours, theirs in zip(states.values(), libreoffice(states, "xlsx"), strict=True):
+        assert values(ours) == pytest.approx(values(theirs))
+
+
+def test_a_formula_that_does_not_parse_costs_no_other_its_value():
+    cells = {"A1": 1, "B1": ("=A1+", 1), "C1": ("=IFERROR(B1,5)", 5), "D1": ("=A1*2", 2)}
+    assert values(edit_cell(as_excel_saves(filled(cells)), "A1", 3)[0]) == {"A1": 3, "D1": 6}
 
 
 def test_columns_that_no_formula_reads_still_block_a_spill_and_keep_their_cells():

@@ -1,12 +1,13 @@
 """A workbook's structure: its sheets, names and tables."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import BinaryIO
 
 from opendot.errors import OpendotError
-from opendot.tools.documents.office.markup import UNWRITABLE, Markup, damaged, with_attributes
+from opendot.tools.documents.office.markup import UNWRITABLE, Markup, Splice, damaged, with_attributes
 from opendot.tools.documents.office.package import Package
 from opendot.tools.documents.sheets.addresses import Area, Place, parse_area
 from opendot.tools.documents.sheets.cells import decoded, encoded
@@ -93,9 +94,9 @@ class Book:
             self._grids[own] = grid
         return self
 
-    def put(self, sheet: Sheet, cells: dict[Place, bytes]) -> None:
-        if cells:
-            xml = self.grid(sheet).with_cells(cells)
+    def put(self, sheet: Sheet, cells: dict[Place, bytes], known: Collection[Splice] = ()) -> None:
+        if cells or known:
+            xml = self.grid(sheet).with_cells(cells, known)
             self.package.write(sheet.part, xml)
             self._grids[sheet] = Grid(xml, addressed=True)
 

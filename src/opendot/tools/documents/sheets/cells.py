@@ -4,14 +4,14 @@ A sheet can hold millions of them, so they are found by pattern, and only those 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 
 from opendot.tools.documents.office.markup import UNWRITABLE, damaged, escape, with_attributes
-from opendot.tools.documents.sheets.addresses import address, column_number
+from opendot.tools.documents.sheets.addresses import address, column_letters, column_number
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Error:
 Value = str | int | float | bool | Error
 
 _ATTRIBUTE = re.compile(r"""\s([\w:]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
+_ADDRESS = re.compile(rb"""\sr\s*+=\s*+["'](?:([A-Za-z]{1,3})([0-9]+)|([^"']*+))["']""")
 _ROOT = re.compile(rb"<(\w+:)?(?:worksheet|sst)\b")
 _ENTITY = re.compile(r"<!\[CDATA\[(.*?)\]\]>|&#(x?)([0-9a-fA-F]+);|&(lt|gt|amp|quot|apos);", re.DOTALL)
 _NAMED = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "apos": "'"}
@@ -35,6 +36,17 @@ def pattern(name: str, prefix: str = r"(?:\w+:)?") -> re.Pattern[bytes]:
     return re.compile(rf"(<{tag}(?:\s[^>]*)?/?>)(?:(?<=/>)|(.*?)</{tag}>)".encode(), re.DOTALL)
 
 
+def column_pattern(prefix: str, columns: Iterable[int]) -> re.Pattern[bytes]:
+    """Matches a whole cell of one of these columns. The group is its address."""
+    names = sorted(map(column_letters, columns))
+    letters = "|".join([*names, *map(str.lower, names)])
+    tag = rf"""<{prefix}c(?> r="|\s(?:[^>]*?\s)??r\s*=\s*["'])((?:{letters})\d+)[^>]*+>"""
+    return re.compile(rf"{tag}(?:(?<=/>)|.*?</{prefix}c>)".encode(), re.DOTALL)
+
+
+_FORMULA, _SAVED = pattern("f"), pattern("v")
+
+
 def prefix_of(xml: bytes) -> str:
     root = _ROOT.search(xml)
     if not root:
@@ -46,14 +58,18 @@ def attributes_of(tag: bytes) -> dict[str, str]:
     return {name: one or other for name, one, other in _ATTRIBUTE.findall(tag.decode())}
 
 
-def text_of(content: bytes | None) -> str:
-    def character(match: re.Match[str]) -> str:
-        if match[3]:
-            return chr(int(match[3], 16 if match[2] else 10))
-        return _NAMED[match[4]] if match[4] else match[1]
+_shared_attributes = lru_cache(maxsize=4096)(attributes_of)
 
+
+def text_of(content: bytes | None) -> str:
     text = (content or b"").decode().replace("\r\n", "\n")
-    return _ENTITY.sub(character, text) if "&" in text or "<" in text else text
+    return _ENTITY.sub(_character, text) if "&" in text or "<" in text else text
+
+
+def _character(match: re.Match[str]) -> str:
+    if match[3]:
+        return chr(int(match[3], 16 if match[2] else 10))
+    return _NAMED[match[4]] if match[4] else match[1]
 
 
 def string_of(content: bytes) -> str:
@@ -77,24 +93,31 @@ class Cell(msgspec.Struct, frozen=True):
     column: int
     opening: bytes
     content: bytes
-    attributes: dict[str, str]
+    attributes: Mapping[str, str]
+    """All but its address."""
+    start: int = 0
+    end: int = 0
+    """Where it is in the XML that it came from."""
 
     @classmethod
     def parse(cls, match: re.Match[bytes], row: int = 0, column: int = 0) -> "Cell":
         """`row` and `column` are where it stands if it does not say."""
-        attributes = attributes_of(match[1])
-        if reference := attributes.get("r"):
-            letters = reference.rstrip("0123456789")
-            if letters == reference or not letters.isalpha() or len(letters) > 3:
-                raise damaged(f"a cell has the address {reference!r}")
-            row, column = int(reference[len(letters) :]), column_number(letters)
-        return cls(row, column, match[1], match[2] or b"", attributes)
+        opening, content = match.groups(b"")
+        rest = opening
+        if found := _ADDRESS.search(opening):
+            letters, digits, other = found.groups()
+            if other:
+                raise damaged(f"a cell has the address {other.decode()!r}")
+            if letters:
+                row, column = int(digits), column_number(letters.decode())
+            rest = opening.replace(found[0], b"")
+        return cls(row, column, opening, content, _shared_attributes(rest), *match.span())
 
     @classmethod
     def blank(cls, row: int, column: int, prefix: str, style: int = 0) -> "Cell":
-        attributes = {"r": address(row, column)} | ({"s": str(style)} if style else {})
-        spelled = "".join(f' {name}="{value}"' for name, value in attributes.items())
-        return cls(row, column, f"<{prefix}c{spelled}/>".encode(), b"", attributes)
+        styled = f' s="{style}"' if style else ""
+        opening = f'<{prefix}c r="{address(row, column)}"{styled}/>'.encode()
+        return cls(row, column, opening, b"", {"s": str(style)} if style else {})
 
     @property
     def style(self) -> int:
@@ -102,12 +125,12 @@ class Cell(msgspec.Struct, frozen=True):
 
     @property
     def formula(self) -> re.Match[bytes] | None:
-        return pattern("f").search(self.content)
+        return _FORMULA.search(self.content)
 
     @property
     def string_index(self) -> int | None:
         """Its place in the shared strings, if that is where its text is."""
-        saved = pattern("v").search(self.content) if self.attributes.get("t") == "s" else None
+        saved = _SAVED.search(self.content) if self.attributes.get("t") == "s" else None
         return int(saved[2]) if saved and saved[2] else None
 
     @property
@@ -116,7 +139,7 @@ class Cell(msgspec.Struct, frozen=True):
         kind = self.attributes.get("t", "n")
         if kind == "inlineStr":
             return string_of(self.content) if self.content else None
-        saved = pattern("v").search(self.content)
+        saved = _SAVED.search(self.content)
         if not saved:
             return None
         text = text_of(saved[2])
@@ -145,9 +168,11 @@ class Cell(msgspec.Struct, frozen=True):
         elif value is not None:
             kind, text = _spelled(value)
             content = f"<{p}v>{text}</{p}v>"
-        wanted = {"t": kind, "vm": None, **attributes} | ({} if formula else {"cm": None})
-        changes = {name: new for name, new in wanted.items() if self.attributes.get(name) != new}
-        opening = with_attributes(self.opening, changes).rstrip(b"/>")
+        opening = self.opening
+        for name, new in {"t": kind, "vm": None, **attributes, **({} if formula else {"cm": None})}.items():
+            if self.attributes.get(name) != new:
+                opening = with_attributes(opening, {name: new})
+        opening = opening.rstrip(b"/>")
         if not formula and not content:
             return opening + b"/>"
         return b"%b>%b%b</%bc>" % (opening, formula, content.encode(), p.encode())
@@ -167,13 +192,12 @@ def formula_element(text: str, prefix: str, **attributes: str) -> bytes:
     return with_attributes(f"<{prefix}f>".encode(), attributes) + f"{escape(text)}</{prefix}f>".encode()
 
 
-def cells_in(row: re.Match[bytes], number: int, prefix: str) -> Iterator[tuple[re.Match[bytes], Cell]]:
-    """The cells of a row, each with its match in the same buffer."""
+def cells_in(row: re.Match[bytes], number: int, prefix: str) -> Iterator[Cell]:
     column = 0
     for match in pattern("c", prefix).finditer(row.string, row.end(1), row.end()):
         cell = Cell.parse(match, number, column + 1)
         column = cell.column
-        yield match, cell
+        yield cell
 
 
 def formula_cells(xml: bytes, prefix: str, mark: str = "") -> Iterator[Cell]:

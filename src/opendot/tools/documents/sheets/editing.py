@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 
@@ -33,6 +34,7 @@ from opendot.tools.documents.sheets.spelling import stored_form
 Rows = Sequence[Sequence[Entry]]
 _MAX_TEXT, _MAX_DIGITS = 32_767, 15
 _LISTED = 10
+_ARRAY = "array formula"
 
 
 def edit_cell(data: bytes, cell: str, value: Entry, sheet: str | None = None) -> tuple[bytes, str]:
@@ -46,6 +48,7 @@ def edit_cell(data: bytes, cell: str, value: Entry, sheet: str | None = None) ->
         name = value.text if isinstance(value, Exact) else value
         tables.rename_column(edit.book, table, area.left - table.area.left, name)
         value = Exact(text=str(name))
+    edit.open_rows(area.top, area.bottom)
     shown = edit.set(edit.grid.cell(*area.corner), value)
     return edit.finish(f"{edit.sheet.name}!{area} is now {shown}.")
 
@@ -82,8 +85,16 @@ class _Edit:
         self.dates = Dates(self.book)
         self.cells: dict[Place, bytes] = {}
         self.edited: set[Place] = set()
-        arrays = self.grid.formula_cells(r"""[^>]*\st=["'](?:array|dataTable)""")
-        self.arrays = [area for cell in arrays if (area := area_of(Texts().of(cell)[1].get("ref", "")))]
+        self._blocks: dict[int, list[tuple[str, Area]]] = defaultdict(list)
+
+    def open_rows(self, top: int, bottom: int) -> None:
+        """Note the merged cells and array formulas in these rows, before any of their cells is set."""
+        cells = self.grid.formula_cells(r"""[^>]*\st=["'](?:array|dataTable)""")
+        arrays = [area for cell in cells if (area := area_of(Texts().of(cell)[1].get("ref", "")))]
+        for noun, areas in (("merged cell", self.grid.merged), (_ARRAY, arrays)):
+            for area in areas:
+                for row in range(max(top, area.top), min(bottom, area.bottom) + 1):
+                    self._blocks[row].append((noun, area))
 
     def append(self, rows: Rows) -> str:
         last, *earlier = [*islice(self.grid.used_rows(), 2)] or [0]
@@ -103,6 +114,7 @@ class _Edit:
         area = Area(last + 1, left, last + len(rows), left + max(map(len, rows)) - 1)
         if area.bottom > MAX_ROW or area.right > MAX_COLUMN:
             raise OpendotError("The rows go past XFD1048576, where a sheet ends. Nothing was changed.")
+        self.open_rows(area.top, area.bottom)
         if table and area.bottom > table.area.bottom:
             tables.extend(self.book, table, area.bottom)
             # Even its empty new cells change what formulas over the table give.
@@ -157,20 +169,19 @@ class _Edit:
     def _make_way(self, cell: Cell) -> None:
         """Refuse a cell that cannot be set alone, and free what rests on its old formula."""
         place, prefix = (cell.row, cell.column), self.grid.prefix
-        for noun, areas in (("merged cell", self.grid.merged), ("array formula", self.arrays)):
-            for area in areas:
-                if area.holds(*place) and area.corner != place:
-                    raise OpendotError(
-                        f"{address(*place)} is part of the {noun} {area}. Nothing was changed.",
-                        f"Set {address(*area.corner)} instead.",
-                    )
+        for noun, area in self._blocks[cell.row]:
+            if area.holds(*place) and area.corner != place:
+                raise OpendotError(
+                    f"{address(*place)} is part of the {noun} {area}. Nothing was changed.",
+                    f"Set {address(*area.corner)} instead.",
+                )
         if not cell.formula:
             return
         self.book.drop_calculation_chain()
         texts = Texts()
         text, attributes = texts.of(cell)
-        for area in self.arrays:
-            for member in area.places() if area.corner == place else ():
+        for noun, area in self._blocks[cell.row]:
+            for member in area.places() if noun == _ARRAY and area.corner == place else ():
                 self.cells[member] = self.grid.cell(*member).holding(None, prefix)
                 self.edited.add(member)
         if attributes.get("t") == "shared" and text:

@@ -5,18 +5,19 @@ import logging
 import math
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 import formualizer
 import msgspec
 
 from opendot.tools.documents.office.markup import escape, quote
-from opendot.tools.documents.sheets.addresses import Area, address, column_letters, parse_area, quoted
+from opendot.tools.documents.sheets.addresses import Area, column_letters, parse_area, quoted
 from opendot.tools.documents.sheets.book import Book
-from opendot.tools.documents.sheets.cells import Error, Value, pattern
+from opendot.tools.documents.sheets.cells import Cell, Error, Value, column_pattern, pattern
 from opendot.tools.documents.sheets.dialect import rewrite
-from opendot.tools.documents.sheets.formulas import Formula
+from opendot.tools.documents.sheets.fills import Series
+from opendot.tools.documents.sheets.formulas import Formula, results, runs
 
 # Its other errors (#NAME?, #SPILL!, a cycle) may be gaps in the engine, so they count as no answer.
 _ERRORS = {
@@ -64,19 +65,17 @@ def syntax_error(text: str) -> str | None:
     return None
 
 
-def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome]:
-    """Calculate these formulas, from the given texts. Every other cell counts as its saved value.
+def calculate(
+    book: Book, formulas: Iterable[Formula], plain: Callable[[Formula], str] | None = None
+) -> dict[Formula, Outcome]:
+    """Calculate these formulas, from the `plain` texts or their own. Any other cell counts as its saved value.
 
     A formula that has no answer is left out.
     """
-    if not formulas:
+    batches = list(_in_dialect(formulas, plain or (lambda each: each.fill.plain.at(each.cell.row))))
+    if not batches:
         return {}
-    texts, room = {}, _MAX_GROWTH
-    for formula, text in formulas.items():
-        if room > 0 and (rewritten := rewrite(text)).complete:
-            texts[formula] = rewritten.text
-            room -= len(rewritten.text) if rewritten.on_arrays else 0
-    data = _values_only(book, texts)
+    data = _values_only(book, [run for run, _ in batches])
     try:
         settings = formualizer.EvaluationConfig()
         settings.date_system = "1904" if book.date1904 else "1900"
@@ -84,10 +83,12 @@ def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome
             data, config=formualizer.WorkbookConfig(eval_config=settings, enable_changelog=False)
         )
         engine.set_temporal_egress("serial")
-        for formula, text in texts.items():
-            engine.set_formula(formula.sheet.name, *formula.area.corner, f"={text}")
+        for run, texts in batches:
+            engine.set_formulas_batch(
+                run[0].sheet.name, *run[0].area.corner, [[f"={text}"] for text in texts]
+            )
         engine.evaluate_all()
-        return {formula: outcome for formula in texts if (outcome := _outcome(engine, formula))}
+        return dict(outcome for run, _ in batches for outcome in _outcomes(engine, run))
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException:  # a panic in Rust is not an Exception
@@ -95,39 +96,68 @@ def calculate(book: Book, formulas: dict[Formula, str]) -> dict[Formula, Outcome
         return {}
 
 
-def _outcome(engine: formualizer.Workbook, formula: Formula) -> Outcome | None:
-    name, area = formula.sheet.name, formula.area
-    if formula.is_array or _MAY_SPILL.search(formula.reads.text):
-        corner = f"{quoted(name)}!{address(*area.corner)}"
-        spill = engine.inspect_cell(corner, include_values=False).cell.spill
-        area = parse_area((spill.extent if spill and spill.extent else corner).rpartition("!")[2])
-    values: list[Value] = []
-    for place in area.places():
-        value = engine.get_value(name, *place)
-        if isinstance(value, dict) and value.get("kind") in _ERRORS:
-            if value["kind"] == "Ref" and not _FOLLOWED_IN_PART.isdisjoint(formula.reads.functions):
-                return None
-            values.append(Error(_ERRORS[value["kind"]]))
-        elif isinstance(value, str) or (isinstance(value, int | float) and math.isfinite(value)):
-            values.append(value)
-        elif value is None and not area.is_cell:
-            values.append(0)
+def _in_dialect(
+    formulas: Iterable[Formula], plain: Callable[[Formula], str]
+) -> Iterator[tuple[list[Formula], list[str]]]:
+    """Runs, with the texts for the engine. Those that would be too long for it are left out."""
+    room, pending = _MAX_GROWTH, runs(formulas)[::-1]
+    while pending and room > 0:
+        run = pending.pop()
+        top, bottom = run[0].cell.row, run[-1].cell.row
+        first = rewrite(plain(run[0]))
+        if top == bottom:
+            if first.complete:
+                room -= len(first.text) if first.on_arrays else 0
+                yield run, [first.text]
+            continue
+        last = rewrite(plain(run[-1]))
+        if not (first.on_arrays or last.on_arrays) and (
+            series := Series.between(first.text, last.text, top, bottom)
+        ):
+            yield run, series.over(top, bottom)
         else:
-            return None
-    return Outcome(area, values)
+            pending += ([formula] for formula in reversed(run))
 
 
-def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
-    """A workbook of the saved values that these formulas may read, and nothing else that could upset it."""
-    spans = {
-        (sheet.name, area.left, area.right)
-        for each in formulas
-        for sheet, area in ((each.sheet, each.area), *each.reads.areas)
+def _outcomes(engine: formualizer.Workbook, run: list[Formula]) -> Iterator[tuple[Formula, Outcome]]:
+    name, fill = run[0].sheet.name, run[0].fill
+    may_spill = run[0].is_array or _MAY_SPILL.search(fill.plain.at(run[0].cell.row))
+    column = f"{quoted(name)}!{column_letters(run[0].area.left)}"
+    for formula in run:
+        area = formula.area
+        if may_spill:
+            spill = engine.inspect_cell(f"{column}{area.top}", include_values=False).cell.spill
+            if spill and spill.extent:
+                area = parse_area(spill.extent.rpartition("!")[2])
+            elif formula.is_array:
+                area = Area(*area.corner, *area.corner)
+        values: list[Value] = []
+        for place in area.places():
+            value = engine.get_value(name, *place)
+            if isinstance(value, str) or (isinstance(value, (int, float)) and math.isfinite(value)):
+                values.append(value)
+            elif isinstance(value, dict) and value.get("kind") in _ERRORS:
+                if value["kind"] == "Ref" and not _FOLLOWED_IN_PART.isdisjoint(fill.functions):
+                    break
+                values.append(Error(_ERRORS[value["kind"]]))
+            elif value is None and not area.is_cell:
+                values.append(0)
+            else:
+                break
+        else:
+            yield formula, Outcome(area, values)
+
+
+def _values_only(book: Book, every: list[list[Formula]]) -> bytes:
+    """A workbook of the saved values that these runs may read, and nothing else that could upset it."""
+    fills = {run[0].fill for run in every}
+    spans = {(run[0].sheet.name, run[0].area.left, run[0].area.right) for run in every} | {
+        (each.sheet.name, each.area.left, each.area.right) for fill in fills for each in fill.references
     }
     needed = {name for name, _, _ in spans}
-    anywhere = any(formula.reads.anywhere for formula in formulas)
+    anywhere = any(fill.anywhere for fill in fills)
     # LOOKUP stretches a short last range.
-    spans_are_certain = not anywhere and not any("LOOKUP" in each.reads.functions for each in formulas)
+    spans_are_certain = not anywhere and not any("LOOKUP" in fill.functions for fill in fills)
     sheets = [sheet for sheet in book.sheets if sheet.has_cells and (anywhere or sheet.name in needed)]
     main = f"{_SCHEMAS}/spreadsheetml/2006/main"
     links = [("worksheet", f"worksheets/sheet{number}.xml") for number in range(len(sheets))]
@@ -135,13 +165,14 @@ def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
     with zipfile.ZipFile(output, "w") as archive:
         for sheet, (_, part) in zip(sheets, links, strict=True):
             grid = book.grid(sheet)
-            # An array's old results would be in the way of its new ones.
-            arrays = [each.area for each in formulas if each.is_array and each.sheet.name == sheet.name]
-            xml = grid.with_cells({place: b"" for area in arrays for place in area.places()})
+            xml = grid.xml
             own = [range(left, right + 1) for name, left, right in spans if name == sheet.name]
-            if spans_are_certain and sum(map(len, own)) <= _FEW_COLUMNS:
-                columns = {column for span in own for column in span}
+            if spans_are_certain and len(columns := {n for span in own for n in span}) <= _FEW_COLUMNS:
                 xml = _only_columns(xml, grid.prefix, columns)
+            # Old results would hide the new ones, or be in their way.
+            xml = _without(
+                xml, grid.prefix, [results(run)[1] for run in every if run[0].sheet.name == sheet.name]
+            )
             has_strings = has_strings or b'"s"' in xml or b"'s'" in xml
             archive.writestr(f"xl/{part}", pattern("f", grid.prefix).sub(b"", xml))
         if has_strings and (strings := book.package.related(book.part, "sharedStrings")):
@@ -166,11 +197,27 @@ def _values_only(book: Book, formulas: Collection[Formula]) -> bytes:
 
 
 def _only_columns(xml: bytes, prefix: str, columns: set[int]) -> bytes:
-    """Loading is most of the engine's time. The last row stays whole, so that `A:A` is as long as it was."""
-    last = xml.rfind(f"<{prefix}row ".encode(), 0, max(xml.rfind(f"<{prefix}v>".encode()), 0))
-    kept = "|".join(map(column_letters, columns))
-    other = rf'<{prefix}c r="(?!(?:{kept})\d)[^>]*+(?<!/)><{prefix}v>[^<]*+</{prefix}v></{prefix}c>'
-    return re.sub(f"{other}(?:{other})*+".encode(), b"", xml[:last]) + xml[last:] if last > 0 else xml
+    """Loading is most of the engine's time. It goes by the cells' addresses, so one row can hold them all."""
+    p = prefix.encode()
+    end = xml.rfind(b"</%bc>" % p)
+    if end < 0 or not (found := pattern("c", prefix).match(xml, xml.rfind(b"<%bc" % p, 0, end))):
+        return xml
+    kept = [cell[0] for cell in column_pattern(prefix, columns).finditer(xml, 0, found.end())]
+    if (last := Cell.parse(found)).column not in columns:  # so that `A:A` is as long as it was
+        kept.append(last.holding(0, prefix))
+    head = xml[: xml.find(b"<%brow" % p)]
+    return b"%b<%brow>%b</%brow></%bsheetData></%bworksheet>" % (head, p, b"".join(kept), p, p, p)
+
+
+def _without(xml: bytes, prefix: str, areas: list[Area]) -> bytes:
+    gone: set[bytes] = set()
+    columns: set[int] = set()
+    for top, left, bottom, right in areas:
+        for column in range(left, right + 1):
+            columns.add(column)
+            gone.update(map(f"{column_letters(column)}%d".encode().__mod__, range(top, bottom + 1)))
+    cells = column_pattern(prefix, columns)
+    return cells.sub(lambda cell: b"" if cell[1].upper() in gone else cell[0], xml) if gone else xml
 
 
 def _relationships(links: list[tuple[str, str]]) -> str:

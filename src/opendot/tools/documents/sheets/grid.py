@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from opendot.tools.documents.office.markup import Splice, damaged, spliced, with_attributes
@@ -57,7 +57,7 @@ class Grid:
         if self._recent[0] != number:
             row = self._row(number)
             cells = cells_in(row, number, self.prefix) if row else ()
-            self._recent = number, {cell.column: cell for _, cell in cells}
+            self._recent = number, {cell.column: cell for cell in cells}
         return self._recent[1]
 
     def cell(self, row: int, column: int) -> Cell:
@@ -103,9 +103,10 @@ class Grid:
     def merged(self) -> list[Area]:
         return [area for tag in self._tags("mergeCell") if (area := area_of(tag.get("ref", "")))]
 
-    def with_cells(self, cells: Mapping[Place, bytes]) -> bytes:
+    def with_cells(self, cells: Mapping[Place, bytes], known: Iterable[Splice] = ()) -> bytes:
+        """`known` replaces other cells, whose place in this XML need not be looked up."""
         if not cells:
-            return self.xml
+            return spliced(self.xml, known)
         by_row: dict[int, dict[int, bytes]] = defaultdict(dict)
         for (row, column), xml in sorted(cells.items()):
             by_row[row][column] = xml
@@ -114,7 +115,7 @@ class Grid:
         end = xml.rfind(b"</%bsheetData>" % p)
         if end < 0:
             raise damaged("a sheet has no place for cells")
-        splices: list[Splice] = []
+        splices = list(known)
         for number, new in by_row.items():
             if match := self._row(number):
                 splices += self._row_splices(match, number, new)
@@ -133,29 +134,17 @@ class Grid:
         return spliced(xml, splices)
 
     def _row_splices(self, row: re.Match[bytes], number: int, new: dict[int, bytes]) -> list[Splice]:
-        if len(new) <= _FEW and (splices := self._replacements(row, number, new)):
-            return splices
         widened = with_attributes(row[1], {"spans": None})  # a hint that new cells would make wrong
         if row[2] is None:
             closing = f"</{self.prefix}row>".encode()
             return [(*row.span(), widened[:-2] + b">" + b"".join(new.values()) + closing)]
-        spans = {cell.column: match.span() for match, cell in cells_in(row, number, self.prefix)}
+        spans = {cell.column: (cell.start, cell.end) for cell in cells_in(row, number, self.prefix)}
         splices = [] if new.keys() <= spans.keys() else [(*row.span(1), widened)]
         columns = sorted(spans)
         for column, xml in new.items():
             earlier = bisect_right(columns, column)
             at = spans[columns[earlier - 1]][1] if earlier else row.end(1)
             splices.append((*spans.get(column, (at, at)), xml))
-        return splices
-
-    def _replacements(self, row: re.Match[bytes], number: int, new: dict[int, bytes]) -> list[Splice]:
-        """Without taking the row apart. Empty unless each of the cells is there, spelled as usual."""
-        splices: list[Splice] = []
-        for column, xml in new.items():
-            start = self.xml.find(f'<{self.prefix}c r="{address(number, column)}"'.encode(), *row.span())
-            if start < 0 or not (cell := pattern("c", self.prefix).match(self.xml, start, row.end())):
-                return []
-            splices.append((start, cell.end(), xml))
         return splices
 
 
@@ -168,6 +157,7 @@ def _addressed(xml: bytes, prefix: str) -> bytes:
     for row in pattern("row", prefix).finditer(xml):
         number = int(attributes_of(row[1]).get("r", number + 1))
         splices.append((*row.span(1), with_attributes(row[1], {"r": str(number)})))
-        for match, cell in cells_in(row, number, prefix):
-            splices.append((*match.span(1), with_attributes(match[1], {"r": address(number, cell.column)})))
+        for cell in cells_in(row, number, prefix):
+            opening = with_attributes(cell.opening, {"r": address(number, cell.column)})
+            splices.append((cell.start, cell.start + len(cell.opening), opening))
     return spliced(xml, splices)

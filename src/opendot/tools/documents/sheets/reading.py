@@ -160,9 +160,7 @@ class _Reader:
                 if number > area.bottom:
                     return
                 if number >= area.top:
-                    inside = (
-                        c for _, c in cells_in(row, number, prefix) if area.left <= c.column <= area.right
-                    )
+                    inside = (c for c in cells_in(row, number, prefix) if area.left <= c.column <= area.right)
                     if cells := [cell for cell in inside if cell.value is not None or cell.formula]:
                         yield attributes.get("hidden") in ("1", "true"), cells
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from opendot.tools.documents.office.markup import with_attributes
+from opendot.tools.documents.office.markup import Splice, with_attributes
 from opendot.tools.documents.sheets import engine
 from opendot.tools.documents.sheets.addresses import Area, Place, address
 from opendot.tools.documents.sheets.book import Book, Sheet
@@ -52,7 +52,7 @@ def recalculate(
             reached = dependents(formulas, reached | needed)
         stale = [formula for formula in formulas if formula in reached]
         reasons = {formula: reason for formula in stale if (reason := _obstacle(book, formula))}
-        outcomes = engine.calculate(book, {f: f.reads.text for f in stale if f not in reasons})
+        outcomes = engine.calculate(book, (formula for formula in stale if formula not in reasons))
         # A result that now covers more cells changes them too, which may reach further formulas.
         grown = {
             (formula.sheet, place)
@@ -83,9 +83,9 @@ def _needed_as_formulas(formulas: list[Formula], reached: set[Formula]) -> set[F
     """Those whose saved value will not do: a subtotal skips other subtotals, and `B1#` needs B1's extent."""
     totalled: dict[Sheet, Area] = {}
     for formula in filter(_is_subtotal, reached):
-        for sheet, area in formula.reads.areas:
+        for sheet, area in formula.reads:
             totalled[sheet] = area.joined(totalled.get(sheet, area))
-    extents = any("ANCHORARRAY" in formula.reads.functions for formula in reached)
+    extents = any("ANCHORARRAY" in formula.fill.functions for formula in reached)
     return {
         each
         for each in formulas
@@ -95,7 +95,7 @@ def _needed_as_formulas(formulas: list[Formula], reached: set[Formula]) -> set[F
 
 
 def _is_subtotal(formula: Formula) -> bool:
-    return not _SUBTOTALS.isdisjoint(formula.reads.functions)
+    return not _SUBTOTALS.isdisjoint(formula.fill.functions)
 
 
 def _is_new(formula: Formula, written: set[tuple[Sheet, Place]]) -> bool:
@@ -107,27 +107,28 @@ def _fits(book: Book, formula: Formula, area: Area, may_spill: bool) -> bool:
     if area == formula.area or not may_spill:
         return area == formula.area
     grid = book.grid(formula.sheet)
+    merged = [each for each in grid.merged if each.top <= area.bottom and area.top <= each.bottom]
     return not any(
         grid.cell(*place).content
         or book.table_at(formula.sheet, *place)
-        or any(merged.holds(*place) for merged in grid.merged)
+        or any(each.holds(*place) for each in merged)
         for place in area.places()
         if not formula.area.holds(*place)
     )
 
 
 def _obstacle(book: Book, formula: Formula) -> str | None:
-    reads = formula.reads
-    if reads.unknown:
-        return f"it refers to {reads.unknown}"
-    if unknown := [name for name in reads.functions if not engine.knows(name)]:
+    fill = formula.fill
+    if fill.unknown:
+        return f"it refers to {fill.unknown}"
+    if unknown := [name for name in fill.functions if not engine.knows(name)]:
         return f"opendot cannot calculate {unknown[0]}"
-    if "LOOKUP" in reads.functions and "/" in reads.text:  # LOOKUP(2,1/(...)) finds the last match
+    if "LOOKUP" in fill.functions and "/" in fill.plain.form:  # LOOKUP(2,1/(...)) finds the last match
         return "opendot cannot calculate LOOKUP among errors"
     if formula.saved is None and "ca" in formula.attributes:
         return "it was left for a spreadsheet program by an earlier edit"
     if _is_subtotal(formula):
-        for sheet, area in reads.areas:
+        for sheet, area in formula.reads:
             hidden = book.grid(sheet).hidden_rows
             if bisect_left(hidden, area.top) != bisect_left(hidden, area.bottom + 1):
                 return "it depends on which rows are hidden"
@@ -139,16 +140,14 @@ def _disputed(before: Callable[[], Book], formulas: list[Formula]) -> list[Formu
     if not any(formula.saved for formula in formulas):
         return []
     old = before()
-    texts = {
-        each: resolve(old, old.by_name[each.sheet.name.casefold()], *each.area.corner, each.text).text
-        if old.tables  # one may have grown
-        else each.reads.text
-        for each in formulas
-    }
-    outcomes = engine.calculate(old, texts)
+
+    def as_it_was(each: Formula) -> str:
+        return resolve(old, old.by_name[each.sheet.name.casefold()], *each.area.corner, each.text).text
+
+    outcomes = engine.calculate(old, formulas, as_it_was if old.tables else None)  # one may have grown
     differing = [f for f in formulas if f not in outcomes or not _same(outcomes[f].values[0], f.saved)]
     # A saved 0 is usually a library's placeholder, and the clock and chance never repeat themselves.
-    excused = [f for f in differing if not f.saved or not _VOLATILE.isdisjoint(f.reads.functions)]
+    excused = [f for f in differing if not f.saved or not _VOLATILE.isdisjoint(f.fill.functions)]
     excused_too = dependents(formulas, excused)
     return [formula for formula in differing if formula not in excused_too]
 
@@ -163,40 +162,47 @@ def _save(
     book: Book, stale: list[Formula], outcomes: dict[Formula, Outcome], reasons: dict[Formula, str]
 ) -> Recalculated:
     result = Recalculated({}, {})
-    cells: dict[Sheet, dict[Place, bytes]] = defaultdict(dict)
+    own: dict[Sheet, dict[Place, Splice]] = defaultdict(dict)
+    others: dict[Sheet, dict[Place, bytes]] = defaultdict(dict)
     for formula in stale:
-        outcome = outcomes.get(formula)
-        name = f"{formula.sheet.name}!{address(*formula.area.corner)}"
-        if not outcome:
+        outcome, sheet, cell = outcomes.get(formula), formula.sheet, formula.cell
+        value = outcome.values[0] if outcome else None
+        name = f"{sheet.name}!{address(cell.row, cell.column)}"
+        if value is None:
             result.pending[name] = reasons[formula]
-        elif (value := outcome.values[0]) != formula.saved or isinstance(value, bool) != isinstance(
-            formula.saved, bool
-        ):
+        elif value != formula.saved or isinstance(value, bool) != isinstance(formula.saved, bool):
             result.changed[name] = value
         elif not formula.is_array:
             continue
-        cells[formula.sheet].update(_rewritten(book, formula, outcome))
-    for sheet, new in cells.items():
-        book.put(sheet, new)
-    if cells:
+        xml = cell.holding(value, book.grid(sheet).prefix, _element(formula, outcome))
+        own[sheet][cell.row, cell.column] = cell.start, cell.end, xml
+        if formula.is_array or (outcome and outcome.area != formula.area):
+            others[sheet].update(_other_results(book, formula, outcome))
+    for sheet, splices in own.items():
+        rest = {place: xml for place, xml in others[sheet].items() if place not in splices}
+        book.put(sheet, rest, splices.values())
+    if own:
         book.ask_for_recalculation()
     return result
 
 
-def _rewritten(book: Book, formula: Formula, outcome: Outcome | None) -> Iterator[tuple[Place, bytes]]:
-    grid, element = book.grid(formula.sheet), formula.cell.formula
+def _element(formula: Formula, outcome: Outcome | None) -> bytes:
+    element = formula.cell.formula
     assert element
-    changes = {} if outcome else {"ca": "1"}
+    if outcome and outcome.area == formula.area:
+        return element[0]
+    changes = {"t": "array", "ref": str(outcome.area)} if outcome else {"ca": "1"}
+    return with_attributes(element[1], changes) + element[0][len(element[1]) :]
+
+
+def _other_results(book: Book, formula: Formula, outcome: Outcome | None) -> Iterator[tuple[Place, bytes]]:
+    """The cells of an array but its own, as far as it reaches or used to."""
+    grid = book.grid(formula.sheet)
     values: dict[Place, Value | None] = dict.fromkeys(formula.area.places())
     if outcome:
         values.update(zip(outcome.area.places(), outcome.values, strict=True))
-        if outcome.area != formula.area:
-            changes = {"t": "array", "ref": str(outcome.area)}
-    source = with_attributes(element[1], changes) + element[0][len(element[1]) :]
     for place, value in values.items():
-        if place == formula.area.corner:
-            yield place, formula.cell.holding(value, grid.prefix, source)
-        else:
+        if place != (formula.cell.row, formula.cell.column):
             cell = grid.cell(*place)
             if cell.formula:  # the empty one with which Excel marks each cell of a volatile array
                 book.drop_calculation_chain()
