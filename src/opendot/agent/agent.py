@@ -1,47 +1,41 @@
 """`Agent`: what the chat, `-p`, the servers and other programs all drive."""
 
-import asyncio
 import os
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
-from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from opendot.agent import telemetry
 from opendot.agent.budget import Budget
 from opendot.agent.choice import ModelChoice
-from opendot.agent.conversation import Conversation
 from opendot.agent.delegation import delegate_tool
-from opendot.agent.events import Compacted, Event, TurnFinished
 from opendot.agent.forgetting import forget_destroyed
 from opendot.agent.kit import Hooks, Kit
 from opendot.agent.loop import Loop
 from opendot.agent.model import Model, ModelInfo
 from opendot.agent.options import Tools, adjusted, as_tools, model_was_flagged
-from opendot.agent.outcome import play
 from opendot.agent.prompt import system_prompt
-from opendot.agent.threads import in_thread, iterate, wait_for_a_lull
+from opendot.agent.threads import in_thread, wait_for_a_lull
 from opendot.agent.toolbox import Toolbox
-from opendot.agent.turn import Approver, Steering, Turn
+from opendot.agent.turn import Approver, Turn
+from opendot.agent.turn_taking import TurnTaking
 from opendot.agent.wire import overhead_tokens
 from opendot.connectors import Server
-from opendot.errors import OpendotError, UsageError
+from opendot.errors import UsageError
 from opendot.extensions import personas
 from opendot.history.records import Record
 from opendot.settings import Settings, load
 from opendot.tools import memory
 from opendot.tools.threads import background
 from opendot.tools.todos import TodoStore, todo_tools
-from opendot.tools.tool import Attachment, Tool, tool
+from opendot.tools.tool import Tool, tool
 from opendot.workspace import Workspace
 from opendot.workspace.caller import Caller
 
-T = TypeVar("T")
 
-
-class Agent(Conversation):
+class Agent(TurnTaking):
     """One conversation at a time, on a workspace that other agents may share.
 
     Making one is quick: the model, plugins, connectors and the first snapshot load in the background, from
@@ -92,8 +86,6 @@ class Agent(Conversation):
             self._choice.switch(self.persona.model)
         # Plan mode travels with each call, so that it can be switched off.
         self.workspace = workspace or Workspace(settings.root, replace(settings, plan=False))
-        self._loop: Loop | None = None
-        self._work: asyncio.Future[Any] | None = None
         self._prepared = False
         self._closed, self._closing = threading.Event(), threading.Lock()
         write_todos, read_todos = todo_tools(self._todos)
@@ -173,70 +165,6 @@ class Agent(Conversation):
         await self._settled()
         await in_thread(self.close)
 
-    async def send(
-        self, text: str, *, attachments: Sequence[Attachment] = (), context: str = "", tools: Tools = ()
-    ) -> AsyncGenerator[Event, None]:
-        """Runs one turn, after any that is still running. Failures arrive in the final `TurnFinished`.
-
-        `text` may start with `/skill` and mention `@path`s; `context` is added as it is. `tools` are for this
-        turn only. Closing the stream interrupts the turn and waits for any change under way.
-        """
-        if not (text.strip() or context.strip() or attachments):
-            raise UsageError("The message is empty.", "Say what you want done.")
-        text, extra = text if text.strip() else "See what is attached.", as_tools(tools)
-
-        async def converse() -> None:
-            await (await self._new_loop(turn, extra)).converse(text, context, attachments, self._notes)
-
-        await self._settled()
-        turn = self._new_turn()
-        work = self._start(play(turn, text, converse))
-        work.add_done_callback(lambda _: turn.events.put_nowait(None))
-        try:
-            while event := await turn.events.get():
-                if isinstance(event, TurnFinished):
-                    await asyncio.wait([work])  # so that whoever sees it finds the agent idle
-                yield event
-                turn.events.task_done()
-            work.result()
-        finally:
-            turn.cancel()
-            while not work.done():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([work])
-
-    def send_sync(self, text: str, **options: Any) -> Iterator[Event]:
-        """`send` for blocking code."""
-        return iterate(self.send(text, **options), self.cancel)
-
-    async def run(self, text: str, **options: Any) -> TurnFinished:
-        """`send`, for when only the outcome matters."""
-        async with aclosing(self.send(text, **options)) as events:
-            return [event async for event in events if isinstance(event, TurnFinished)][-1]
-
-    def cancel(self) -> None:
-        """Interrupts the turn, from any thread. A command is stopped; any other change is completed first."""
-        if turn := self._turn:
-            turn.cancel()
-
-    def steer(self, text: str, *, context: str = "") -> bool:
-        """Adds to the running turn before its next model call, from any thread. False if none is running."""
-        turn = self._turn
-        return turn is not None and bool(text.strip()) and turn.steer(Steering(text, context))
-
-    async def compact(self, focus: str = "") -> Compacted:
-        """Summarises the older part of the context now. `focus` says what to keep above all."""
-        self._idle()
-        if not self.session.state.messages:
-            raise OpendotError("There is nothing to compact yet.")
-        turn = self._new_turn()
-        turn.budget.steps, turn.steerable = 0, False
-
-        async def summarise() -> Compacted:
-            return await (await self._new_loop(turn, ())).compact(focus)
-
-        return await self._start(summarise())
-
     def caller(self, **fields: Any) -> Caller:
         """For what the user does in this session: `workspace.run(text, caller=agent.caller(approve=ask))`."""
         caller = Caller(**{"session": self.session.id, **fields})
@@ -314,24 +242,12 @@ class Agent(Conversation):
 
     def _new_turn(self) -> Turn:
         self.prepare()
-        self._turn = Turn(self.workspace, self.registry, self.session, self._budget, self.approve)
-        self._turn.plan = self._plan
-        return self._turn
-
-    def _start(self, work: Awaitable[T]) -> asyncio.Future[T]:
-        def finished(_: object) -> None:
-            self._turn = self._loop = self._work = None
-
-        self._work = asyncio.ensure_future(work)
-        self._work.add_done_callback(finished)
-        return self._work
-
-    async def _settled(self) -> None:
-        while self._work:
-            await asyncio.wait([self._work])
+        turn = Turn(self.workspace, self.registry, self.session, self._budget, self.approve)
+        turn.plan = self._plan
+        return turn
 
     async def _new_loop(self, turn: Turn, extra: tuple[Tool, ...]) -> Loop:
-        self._loop = Loop(
+        return Loop(
             turn=turn,
             session=self.session,
             model=await turn.interruptible(self._choice.get()),
@@ -342,11 +258,6 @@ class Agent(Conversation):
             skills=self.skills,
             todos=self._todos,
         )
-        return self._loop
-
-    def _running_loop(self) -> Loop:
-        assert self._loop
-        return self._loop
 
     def _toolbox(self, extra: tuple[Tool, ...]) -> Toolbox:
         filters = (self.settings.tools, self.persona.tools if self.persona else None)

@@ -1,4 +1,4 @@
-"""The half of `Agent` that keeps, switches and retells sessions."""
+"""The part of `Agent` that keeps, switches and retells sessions."""
 
 from collections.abc import Iterator
 
