@@ -213,14 +213,16 @@ def test_a_file_saved_during_a_long_command_can_be_kept(ws, monkeypatch):
     assert states(ws) == ["undone"]
 
 
-def test_a_file_open_for_writing_is_a_conflict(ws):
+@pytest.mark.parametrize("others", [0, 1_100])
+def test_a_file_open_for_writing_is_a_conflict(ws, others):
     if sys.platform != "linux":
         pytest.skip("needs /proc")
     make(ws.root, {"log": "one"})
-    ws.write("log", b"two")
+    with ws.action("many"):
+        make(ws.root, {"log": "two", **{f"other{number}": "" for number in range(others)}})
     with open(ws.root / "log", "a") as file, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file):
         file.close()
-        with pytest.raises(Conflict, match=r"cat .* has it open"):
+        with pytest.raises(Conflict, match=r"in 1 path.*\n  log: cat .* has it open"):
             ws.undo()
     ws.undo()
 

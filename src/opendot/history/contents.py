@@ -5,14 +5,17 @@ lies in the database when it is small, and in a pack file otherwise.
 """
 
 import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, groupby
+from contextlib import suppress
+from itertools import chain, groupby, starmap
 from operator import attrgetter
-from typing import NamedTuple
+from pathlib import Path
 
 import zstandard
 from blake3 import blake3
+from msgspec import Struct
+from msgspec.structs import replace
 
 from opendot.errors import OpendotError
 from opendot.history.ahead import ahead
@@ -20,6 +23,8 @@ from opendot.history.database import Database
 
 DIGEST_SIZE = 32
 _BLOCKS_KEPT = 16
+_BATCH = 2**20
+_decompressors = threading.local()
 
 
 class Damaged(OpendotError):
@@ -30,17 +35,26 @@ class Damaged(OpendotError):
         )
 
 
-class _Row(NamedTuple):
-    """Of `contents`. A list of chunks has no block, and neither has a digest that is not stored."""
+class _Row(Struct, frozen=True, gc=False):
+    """Of `contents`, with its block. A list of chunks has no block, and neither has a digest that is not stored."""
 
     block: int
     start: int
     size: int
     digest: bytes
-    chunks: bytes | None
+    chunks: bytes | None = None
+    block_size: int = 0
+    pack: str | None = None
+    offset: int = 0
+    length: int = 0
+    frame: bytes | None = None
+    """Of a block that is in no pack. It is fetched only when its turn comes."""
 
 
-_COLUMNS = "ifnull(block, 0), ifnull(start, 0), size, digest, chunks"
+_ROWS = (
+    "SELECT ifnull(block, 0), ifnull(start, 0), c.size, digest, chunks, ifnull(b.size, 0), pack, offset, length "
+    "FROM contents c LEFT JOIN blocks b ON b.id = block WHERE digest IN"
+)
 
 
 def split_digests(chunks: bytes) -> list[bytes]:
@@ -64,7 +78,7 @@ class Contents:
     def streams(self, digests: Sequence[bytes]) -> Iterator[tuple[int, Iterator[memoryview]]]:
         """Each digest's place in `digests` with its stream, in the order that reads every block once."""
         rows = self._rows(digests)
-        order = sorted(range(len(rows)), key=rows.__getitem__)
+        order = sorted(range(len(rows)), key=lambda at: rows[at].block)
         for at, data in zip(order, self._slices([rows[at] for at in order]), strict=True):
             yield at, self._stream(rows[at], [data])
 
@@ -74,9 +88,9 @@ class Contents:
         return {listed[at] for at, stream in self.streams(listed) if _ends_well(stream)}
 
     def _rows(self, digests: Sequence[bytes]) -> list[_Row]:
-        found = self.database.among(f"SELECT {_COLUMNS} FROM contents WHERE digest IN", digests)
-        rows = {row.digest: row for row in map(_Row._make, found)}
-        return [rows.get(digest) or _Row(0, 0, 0, digest, None) for digest in digests]
+        found = self.database.among(_ROWS, digests)
+        rows = {row.digest: row for row in starmap(_Row, found)}
+        return [rows.get(digest) or _Row(0, 0, 0, digest) for digest in digests]
 
     def _stream(self, row: _Row, slices: Iterable[memoryview | None]) -> Iterator[memoryview]:
         whole = None
@@ -93,44 +107,80 @@ class Contents:
 
     def _slices(self, rows: list[_Row]) -> Iterator[memoryview | None]:
         """Each row's verified slice of its block, or None. Other threads read ahead."""
-        runs = [(block, list(run)) for block, run in groupby(rows, attrgetter("block"))]
+        runs = [list(run) for _, run in groupby(rows, attrgetter("block"))]
         if len(runs) == 1:
-            yield from _cut(partial(self._kept, runs[0][0]), runs[0][1])
+            yield from _cut(self._kept(rows[0]), rows)
         else:
-            yield from chain.from_iterable(ahead(partial(_cut, self._loader(at), run) for at, run in runs))
+            yield from chain.from_iterable(ahead(map(self._cutter, _batches(runs))))
 
-    def _kept(self, block: int) -> bytes | None:
+    def _kept(self, row: _Row) -> bytes | None:
         """Contents that are asked for one by one tend to be neighbours."""
-        self._blocks[block] = data = self._blocks.pop(block, None) or self._loader(block)()
+        data = self._blocks.pop(row.block, None) or _load(self.database.packs, [self._with_frame(row)])[0]
+        self._blocks[row.block] = data
         if len(self._blocks) > _BLOCKS_KEPT:
             del self._blocks[next(iter(self._blocks))]
         return data
 
-    def _loader(self, block: int) -> Callable[[], bytes | None]:
+    def _cutter(self, runs: list[list[_Row]]) -> Callable[[], list[memoryview | None]]:
         """It needs no database, and so can run on any thread."""
-        query = "SELECT size, length, pack, offset, data FROM blocks WHERE id = ?"
-        for size, length, pack, offset, frame in self.database.execute(query, (block,)).fetchall():
-            return partial(_load, size, frame, f"{self.database.packs}/{pack}", offset, length)
-        return lambda: None
+        packs, firsts = self.database.packs, [self._with_frame(run[0]) for run in runs]
+        return lambda: list(chain.from_iterable(map(_cut, _load(packs, firsts), runs)))
+
+    def _with_frame(self, row: _Row) -> _Row:
+        if row.pack is not None:
+            return row
+        return replace(row, frame=self.database.value("SELECT data FROM blocks WHERE id = ?", row.block))
 
 
-def _load(size: int, frame: bytes | None, pack: str, offset: int, length: int) -> bytes | None:
-    try:
-        if frame is None:
-            with open(pack, "rb", buffering=0) as file:
-                frame = os.pread(file.fileno(), length, offset)
+def _batches(runs: list[list[_Row]]) -> Iterator[list[list[_Row]]]:
+    """Handing work to a thread costs as much as reading a small block."""
+    start = size = 0
+    for end, run in enumerate(runs, 1):
+        size += run[0].block_size
+        if size >= _BATCH or end == len(runs):
+            yield runs[start:end]
+            start, size = end, 0
+
+
+def _load(packs: Path, rows: list[_Row]) -> list[bytes | None]:
+    """The block of each row."""
+    blocks = []
+    for pack, neighbours in groupby(rows, attrgetter("pack")):
+        if pack is None:
+            blocks += [_decompress(row.frame, row.block_size) for row in neighbours]
+            continue
+        try:
+            handle = os.open(f"{packs}/{pack}", os.O_RDONLY)
+        except FileNotFoundError:
+            blocks += [None for _ in neighbours]
+            continue
+        try:
+            blocks += [
+                _decompress(os.pread(handle, row.length, row.offset), row.block_size) for row in neighbours
+            ]
+        finally:
+            os.close(handle)
+    return blocks
+
+
+def _decompress(frame: bytes | None, size: int) -> bytes | None:
+    if not hasattr(_decompressors, "own"):
+        _decompressors.own = zstandard.ZstdDecompressor()
+    with suppress(zstandard.ZstdError):
         # A corrupt header could ask for any size.
-        return zstandard.decompress(frame) if zstandard.frame_content_size(frame) == size else None
-    except (FileNotFoundError, zstandard.ZstdError):
-        return None
+        if frame and zstandard.frame_content_size(frame) == size:
+            block: bytes = _decompressors.own.decompress(frame)
+            return block
+    return None
 
 
-def _cut(load: Callable[[], bytes | None], rows: list[_Row]) -> list[memoryview | None]:
-    if (block := load()) is None:
+def _cut(block: bytes | None, rows: list[_Row]) -> list[memoryview | None]:
+    if block is None:
         return [None] * len(rows)
-    slices = [memoryview(block)[row.start : row.start + row.size] for row in rows]
+    whole = memoryview(block)
     return [
-        data if blake3(data).digest() == row.digest else None for data, row in zip(slices, rows, strict=True)
+        data if blake3(data := whole[row.start : row.start + row.size]).digest() == row.digest else None
+        for row in rows
     ]
 
 

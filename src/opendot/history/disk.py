@@ -1,8 +1,6 @@
 """The workspace as it is right now, read directly: a restore never trusts the index about what it overwrites."""
 
 import os
-import sys
-from contextlib import suppress
 
 from opendot.history.capture import Capture, lstat
 from opendot.history.scope import Scope
@@ -56,39 +54,3 @@ class Disk:
             for path in group if len(group) > 1 else ():
                 if path not in (self.children(parent(path)) or [path]):
                     self._states[path] = ABSENT
-
-
-def writer_of(path: str) -> str | None:
-    """The program that has this file open for writing, where that can be seen."""
-    if sys.platform != "linux" or not _may_have_a_writer(path):
-        return None
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError):
-            for handle in os.listdir(f"/proc/{pid}/fd"):
-                link = f"/proc/{pid}/fd/{handle}"
-                with suppress(OSError):
-                    if os.readlink(link) == path and os.lstat(link).st_mode & 0o200:
-                        with open(f"/proc/{pid}/comm", errors="replace") as name:
-                            return f"{name.read().strip()} (process {pid})"
-    return None
-
-
-def _may_have_a_writer(path: str) -> bool:
-    """The kernel refuses a read lease on a file that is open for writing, which spares a walk of /proc."""
-    import fcntl
-    import signal
-
-    try:
-        handle = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        return False
-    try:
-        fcntl.fcntl(handle, fcntl.F_SETSIG, signal.SIGURG)  # the default for a broken lease would kill us
-        fcntl.fcntl(handle, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
-    finally:
-        os.close(handle)
-    return False

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection, Iterable
 
-from opendot.history.disk import writer_of
 from opendot.history.scope import Scope, in_cache
 from opendot.history.snapshot import Snapshot
 from opendot.history.states import ABSENT, ROOT, Change, Kind, Why, ancestors, within
+from opendot.history.writers import writer_of
 from opendot.phrases import some
 
 _LOG = re.compile(r"[^/\d]\.(?:log|out|err)$")  # not 000003.log, which is part of a database

@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 
 LARGEST_CHUNK = 2 * 2**20
 _USUAL_CHUNK = 512 * 2**10
-_BLOCK = 256 * 2**10
-"""Larger ones compress no better, and reading one file means decompressing a whole block."""
+_BLOCK = 64 * 2**10
+"""Larger ones compress only a little better, and reading one file means decompressing its whole block."""
+_BATCH = 512 * 2**10
 _PACK = 32 * 2**20
 _INLINE = 128 * 2**10
-_IN_FLIGHT = 32
+_IN_FLIGHT = 16
 _LEVEL = 1
 _compressors = threading.local()
 
@@ -46,11 +47,11 @@ def chunks_of(handle: int) -> Iterator[bytes]:
             yield bytes(chunk.data)
 
 
-def _compress(pieces: list[bytes]) -> bytes:
+def _compress(blocks: list[list[bytes]]) -> list[tuple[int, bytes]]:
+    """Each block's size and frame."""
     if not hasattr(_compressors, "own"):
         _compressors.own = zstandard.ZstdCompressor(level=_LEVEL)
-    frame: bytes = _compressors.own.compress(b"".join(pieces))
-    return frame
+    return [(len(data), _compressors.own.compress(data)) for data in map(b"".join, blocks)]
 
 
 class _Pack:
@@ -58,15 +59,19 @@ class _Pack:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(0o700, exist_ok=True)
-        self.path, self.size = folder / os.urandom(8).hex(), 0
+        self.name, self.size = os.urandom(8).hex(), 0
+        self.path = folder / self.name
         self._handle = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         self._turn = threading.Lock()
 
-    def append(self, size: int, frame: bytes) -> _Block:
+    def append(self, frames: list[tuple[int, bytes]]) -> list[_Block]:
+        blocks: list[_Block] = []
         with self._turn:
-            durable.write_all(self._handle, frame)
-            self.size += len(frame)
-            return size, len(frame), self.path.name, self.size - len(frame), None
+            durable.write_all(self._handle, b"".join(frame for _, frame in frames))
+            for size, frame in frames:
+                blocks.append((size, len(frame), self.name, self.size, None))
+                self.size += len(frame)
+        return blocks
 
     def finish(self) -> None:
         durable.sync_handle(self._handle)
@@ -98,14 +103,14 @@ class Packer:
         self._verify = verify
         self._was_empty = database.value("SELECT 1 FROM contents LIMIT 1") is None
         self._pool: ThreadPoolExecutor | None = None
-        self._in_flight: deque[Future[_Block]] = deque()
+        self._in_flight: deque[Future[list[_Block]]] = deque()
         self._pack: _Pack | None = None
         self._reset()
 
     def _reset(self) -> None:
-        self._pieces: list[bytes] = []
-        self._filled = 0
-        self._sealed = 0
+        self._batch: list[list[bytes]] = []
+        """The pieces of each block that is still to be compressed."""
+        self._batch_size = self._filled = self._begun = 0
         self._blocks: list[_Block] = []
         self._rows: list[tuple[bytes, int, int | None, int | None, bytes | None]] = []
 
@@ -141,55 +146,58 @@ class Packer:
 
     def add(self, digest: bytes, data: bytes) -> None:
         """Stores `data` whether or not the store has it."""
-        self._rows.append((digest, len(data), self._sealed, self._filled, None))
-        self._pieces.append(data)
-        self._filled += len(data)
-        self.added += len(data)
-        if self._filled >= _BLOCK:
-            self._seal()
+        size = len(data)
+        if not self._batch or self._filled + size > _BLOCK:
+            self._batch.append([])
+            self._begun, self._filled = self._begun + 1, 0
+        self._rows.append((digest, size, self._begun - 1, self._filled, None))
+        self._batch[-1].append(data)
+        self._filled += size
+        self._batch_size += size
+        self.added += size
+        if self._batch_size >= _BATCH:
+            self._send()
             if self._pack and self._pack.size >= _PACK:
                 self.flush()
 
-    def _seal(self) -> None:
+    def _send(self) -> None:
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor
 
             self._pool = ThreadPoolExecutor(THREADS, "opendot-compress")
         pack = self._pack = self._pack or _Pack(self.database.packs)
-        pieces, size = self._pieces, self._filled
-        self._in_flight.append(self._pool.submit(lambda: pack.append(size, _compress(pieces))))
-        self._pieces, self._filled = [], 0
-        self._sealed += 1
+        batch, self._batch, self._batch_size = self._batch, [], 0
+        self._in_flight.append(self._pool.submit(lambda: pack.append(_compress(batch))))
         while self._in_flight and (len(self._in_flight) > _IN_FLIGHT or self._in_flight[0].done()):
-            self._blocks.append(self._in_flight.popleft().result())
+            self._blocks += self._in_flight.popleft().result()
 
     def flush(self) -> None:
         """Joins the caller's transaction, if there is one."""
         if not self._rows:
             return
-        last = _compress(self._pieces) if self._pieces else None
+        last = _compress(self._batch)
         while self._in_flight:
-            self._blocks.append(self._in_flight.popleft().result())
-        if last is not None and self._pack is None and len(last) <= _INLINE:
-            self._blocks.append((self._filled, len(last), None, None, last))
-        elif last is not None:
+            self._blocks += self._in_flight.popleft().result()
+        if self._pack is None and sum(len(frame) for _, frame in last) <= _INLINE:
+            self._blocks += [(size, len(frame), None, None, frame) for size, frame in last]
+        else:
             self._pack = self._pack or _Pack(self.database.packs)
-            self._blocks.append(self._pack.append(self._filled, last))
+            self._blocks += self._pack.append(last)
         if pack := self._pack:
             pack.finish()
             self._pack = None
         with self.database.transaction():
             if pack:
-                self.database.execute("INSERT INTO packs VALUES (?, ?)", (pack.path.name, pack.size))
-            ids = [
-                self.database.execute("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)", block).lastrowid
-                for block in self._blocks
-            ]
+                self.database.execute("INSERT INTO packs VALUES (?, ?)", (pack.name, pack.size))
+            first = (self.database.value("SELECT seq FROM sqlite_sequence WHERE name = 'blocks'") or 0) + 1
+            self.database.insert(
+                "blocks", [(id, *block) for id, block in enumerate(self._blocks, first)], "INSERT"
+            )
             self._rows.sort(key=itemgetter(0))
             self.database.insert(
                 "contents",
                 [
-                    (digest, size, None if block is None else ids[block], start, chunks)
+                    (digest, size, None if block is None else first + block, start, chunks)
                     for digest, size, block, start, chunks in self._rows
                 ],
             )

@@ -6,11 +6,12 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from opendot.history import git
-from opendot.history.disk import Disk, writer_of
+from opendot.history.disk import Disk
 from opendot.history.lines import LARGEST_TEXT
 from opendot.history.merge import merge
 from opendot.history.scope import in_cache
 from opendot.history.states import ABSENT, ROOT, Change, Kind, State, Why, ancestors, top_down
+from opendot.history.writers import writer_of, writers
 
 DEFAULT_MODE = -1
 """In place of a mode: whatever the umask gives."""
@@ -155,12 +156,15 @@ class Plan:
         """Makes the targets a tree that can exist."""
         for path in [path for path, state in self.targets.items() if state.kind is not Kind.ABSENT]:
             self._provide_parents(path)
+        files = {}
         for path in sorted(self.targets, key=top_down, reverse=True):
             now = self.disk.state(path)
             if now.kind is Kind.FOLDER and self.targets[path].kind is not Kind.FOLDER:
                 self._empty(path)
-            elif now.kind is Kind.FILE and (program := writer_of(self.disk.scope.full(path))):
-                self.conflict(path, f"{program} has it open for writing")
+            elif now.kind is Kind.FILE:
+                files[self.disk.scope.full(path)] = path
+        for full, program in writers(files).items():
+            self.conflict(files[full], f"{program} has it open for writing")
 
     def _provide_parents(self, path: str) -> None:
         for folder in ancestors(path):

@@ -156,9 +156,7 @@ class Restore:
         self._in_turn(self._put, [step for step in coming if not _replaces_a_file(step)])
         self._at_once(self._put, [step for step in coming if _replaces_a_file(step)])
         touched = {parent(step.path) for step in steps if step.path != ROOT}
-        durable.sync(
-            [path for path in map(self._full, touched) if os.path.isdir(path) and not os.path.islink(path)]
-        )
+        durable.sync(list(filter(_is_folder, map(self._full, touched))))
 
     def set_folder_modes(self, steps: list[Step]) -> None:
         folders = [
@@ -251,12 +249,21 @@ def _replaces_a_file(step: Step) -> bool:
     return step.how in (How.REPLACE, How.LINK) and step.before.kind is step.after.kind is Kind.FILE
 
 
+def _is_folder(path: str) -> bool:
+    try:
+        return stat.S_ISDIR(os.lstat(path).st_mode)
+    except OSError:
+        return False
+
+
 def _give(file: int | str, state: State) -> None:
     """Only root may give a file away. Others can still keep its group."""
-    for owner in (state.owner, -1):
-        with suppress(OSError):
-            os.chown(file, owner, state.group)
-            return
+    info = os.stat(file)
+    if (info.st_uid, info.st_gid) != (state.owner, state.group):
+        for owner in (state.owner, -1):
+            with suppress(OSError):
+                os.chown(file, owner, state.group)
+                return
 
 
 def _copy_attributes(source: str, handle: int) -> None:

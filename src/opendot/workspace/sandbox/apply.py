@@ -11,12 +11,12 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 
-from opendot.history.disk import writer_of
 from opendot.history.lines import LARGEST_TEXT
 from opendot.history.merge import merge
 from opendot.history.scope import Scope, in_cache
 from opendot.history.states import ABSENT, ROOT, Change, Kind, State, parent, within
 from opendot.history.units import databases
+from opendot.history.writers import writer_of
 from opendot.workspace.sandbox.copy import Copy, state_of
 from opendot.workspace.sandbox.repositories import spare_repositories
 
