@@ -11,6 +11,8 @@ import pytest
 
 from opendot import Workspace
 from opendot.errors import Cancelled, OpendotError, Refused
+from opendot.history.database import Database
+from opendot.history.packing import Packer
 from opendot.settings import load
 from opendot.workspace import Caller, upkeep
 from tests.conftest import PROGRAM
@@ -217,6 +219,29 @@ def test_one_byte_inserted_in_a_large_file_adds_little(ws):
     assert size_on_disk(ws.store.folder) - before < 8_000_000
     ws.undo()
     assert (ws.root / "large").read_bytes() == data
+
+
+def test_an_edit_to_a_file_that_would_not_fit_twice_is_captured(project):
+    data = os.urandom(20_000_000)
+    make(project, {"large": data})
+    with limited(project, 36_000_000) as ws:
+        assert act(ws, "printf xy | dd of=large bs=1 seek=9999999 conv=notrunc").reversible
+        edited = (project / "large").read_bytes()
+        ws.undo()
+        assert (project / "large").read_bytes() == data
+        ws.redo()
+        assert (project / "large").read_bytes() == edited
+        assert not act(ws, "head -c 20000000 /dev/urandom > large").reversible
+
+
+def test_a_large_file_that_changes_while_room_is_found_for_it_is_stored_as_it_then_is(tmp_path):
+    file, later = tmp_path / "large", os.urandom(3_000_000)
+    file.write_bytes(os.urandom(3_000_000))
+    with closing(Database(tmp_path / "store")) as database, closing(Packer(database)) as packer:
+        with file.open("rb") as opened:
+            digest, _ = packer.put_large(opened.fileno(), lambda size: bool(file.write_bytes(later)))
+        packer.flush()
+        assert packer.contents.read(digest) == later
 
 
 def test_gc_gives_space_back_and_keeps_what_is_live(project, home, opendot):

@@ -11,7 +11,7 @@ from blake3 import blake3
 
 from opendot.history.contents import Contents
 from opendot.history.database import PAGE, Database
-from opendot.history.packing import LARGEST_CHUNK, Packer, chunks_of
+from opendot.history.packing import LARGEST_CHUNK, Packer
 from opendot.history.states import ABSENT, Kind, State, Why, captured, uncaptured
 
 DISTRUSTED = -1
@@ -227,10 +227,10 @@ class Storing(Capture):
             # Hashing alone is much quicker than cutting, and what an undo replaces is nearly always stored.
             if size in self._vouched_sizes and (read := _digest(handle))[0] in self.packer.touched:
                 return read
-            if not self.expect(size) and not self.fits(self._new_bytes(handle, size, earlier)):
-                return None
             _pread(handle, 1, 0)
-            return self.packer.put_large(handle)
+            if not self.expect(size) and self._may_be_stored(size, earlier):
+                return self.packer.put_large(handle, self.fits)
+            return self.packer.put_large(handle) if self.fits(size) else None
         data = _pread(handle, size + 1, 0)
         if (
             not self.expect(len(data))
@@ -240,20 +240,11 @@ class Storing(Capture):
             return None
         return self.packer.put(data), len(data)
 
-    def _new_bytes(self, handle: int, size: int, earlier: State) -> int:
-        """What a large file would add. It is read to find out only if it may be an edit or a copy."""
-        if earlier.kind is not Kind.FILE and not self._database.value(
-            "SELECT 1 FROM contents WHERE size = ?", size
-        ):
-            return size
-        new = 0
-        for chunk in chunks_of(handle):
-            digest = blake3(chunk).digest()
-            if self.packer.has(digest):
-                self.packer.touched.add(digest)
-            else:
-                new += len(chunk)
-        return new
+    def _may_be_stored(self, size: int, earlier: State) -> bool:
+        """Whether a large file may be an edit or a copy, and so add less than its size."""
+        return earlier.kind is Kind.FILE or bool(
+            self._database.value("SELECT 1 FROM contents WHERE size = ?", size)
+        )
 
     def put(self, data: bytes) -> bytes:
         return self.packer.put(data)

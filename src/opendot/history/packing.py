@@ -130,14 +130,27 @@ class Packer:
         self.touched.add(digest)
         return digest
 
-    def put_large(self, handle: int) -> tuple[bytes, int]:
-        """Streams a file in chunks. Returns its digest and size."""
-        whole, size, chunks = blake3(), 0, []
+    def put_large(self, handle: int, fits: Callable[[int], bool] | None = None) -> tuple[bytes, int] | None:
+        """Streams a file in chunks. Returns its digest and size.
+
+        With `fits`, the new chunks are counted first, and None means that it refused their total.
+        """
+        whole, size, chunks, new = blake3(), 0, [], {}
         for chunk in chunks_of(handle):
             self.check()
             whole.update(chunk)
+            chunks.append(digest := blake3(chunk).digest() if fits else self.put(chunk))
+            if self.has(digest):
+                self.touched.add(digest)
+            else:
+                new[digest] = len(chunk), size
             size += len(chunk)
-            chunks.append(self.put(chunk))
+        if fits and not fits(sum(length for length, _ in new.values())):
+            return None
+        for digest, place in new.items():
+            self.check()
+            if self.put(os.pread(handle, *place)) != digest:  # it is being written to
+                return self.put_large(handle)
         digest = whole.digest()
         if len(chunks) != 1:  # a lone chunk is already stored under this digest
             self._rows.append((digest, size, None, None, b"".join(chunks)))
