@@ -11,6 +11,7 @@ import pytest
 from opendot.history.scope import Scope
 from opendot.workspace.sandbox.apply import Application
 from opendot.workspace.sandbox.copy import Copy, state_of, walk
+from opendot.workspace.sandbox.removal import empty
 
 
 def sh(folder, script):
@@ -21,6 +22,11 @@ def sh(folder, script):
 
 def tree(root):
     return {path: ((s := state_of(root / path)).kind, s.mode, s.data) for path, _ in walk(root)}
+
+
+def held_under(root):
+    targets = (os.path.realpath(f"/dev/fd/{fd}") for fd in os.listdir("/dev/fd"))
+    return [target for target in targets if target.startswith(f"{root}/")]
 
 
 @pytest.fixture
@@ -50,6 +56,27 @@ def test_every_kind_of_change_arrives(apply, project):
     """
     assert apply(before, sandbox) == []
     assert tree(project) == tree(apply.copy.root)
+
+
+def test_many_removals_and_replacements_arrive_and_leave_nothing_open(apply, project):
+    before = "mkdir -p gone/deep edited; touch gone/deep/{1..200} edited/{1..200}"
+    assert apply(before, "rm -r gone; for f in edited/*; do echo new > $f; done") == []
+    assert tree(project) == tree(apply.copy.root)
+    assert not held_under(project)
+
+
+def test_emptying_a_folder_follows_no_symlink(project, tmp_path):
+    sh(project, "mkdir mine; echo 1 > mine/file")
+    sh(
+        tmp_path,
+        f"mkdir -p box/a/b; cd box; touch a/b/{{1..200}}; mkfifo a/pipe; ln -s {project}/mine a/folder",
+    )
+    sh(tmp_path, f"ln -s {project}/mine/file box/file; ln -s nowhere box/broken")
+    before = tree(project)
+    empty(tmp_path / "box")
+    assert os.listdir(tmp_path / "box") == []
+    assert tree(project) == before
+    assert not held_under(tmp_path / "box")
 
 
 def test_untouched_files_are_left_exactly_alone(apply, project):

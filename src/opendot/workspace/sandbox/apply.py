@@ -18,6 +18,7 @@ from opendot.history.states import ABSENT, ROOT, Change, Kind, State, parent, wi
 from opendot.history.units import databases
 from opendot.history.writers import writer_of
 from opendot.workspace.sandbox.copy import Copy, state_of
+from opendot.workspace.sandbox.removal import Freeing
 from opendot.workspace.sandbox.repositories import spare_repositories
 
 _CHANGED = "was changed here during the run"
@@ -42,11 +43,12 @@ class Application:
         self._uncaptured = uncaptured
         self._folders = {ROOT: self._root}
         self._modes: dict[Path, int] = {}
+        self._freeing = Freeing()
 
     def run(self, changes: Sequence[Change]) -> None:
         changes = spare_repositories(self._copy, changes, self._notice)
-        changes = self._spare_databases(changes)
         try:
+            changes = self._spare_databases(changes)
             for change in reversed(changes):
                 if change.before.kind not in (Kind.ABSENT, change.after.kind):
                     self._remove(change)
@@ -58,6 +60,7 @@ class Application:
         finally:
             for folder in sorted(self._modes, reverse=True):
                 folder.chmod(self._modes[folder])
+            self._freeing.close()
 
     def _spare_databases(self, changes: list[Change]) -> list[Change]:
         """The other changes, after putting the sandbox's version of each database that is in use beside it.
@@ -94,17 +97,27 @@ class Application:
             return
         if now.kind is Kind.FOLDER and change.before.kind is Kind.FOLDER:
             self._unlock(place.parent)
-            try:
-                place.rmdir()
-                self._modes.pop(place, None)
-            except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
+            if not self._remove_folder(place):
+                self._freeing.settle()  # On NFS a removed file has a name for as long as it is held.
+                self._remove_folder(place)
         elif (why := self._protected(change.path, now)) is None:
             self._unlock(place.parent)
-            place.unlink()
+            with self._freeing.later(place):
+                place.unlink()
         elif change.after is ABSENT and not in_cache(change.path):
             self._notice(f"{change.path} {why}. The sandbox deleted it; it was kept.")
+
+    def _remove_folder(self, place: Path) -> bool:
+        """False if it is not empty."""
+        try:
+            with self._freeing.later(place):
+                place.rmdir()
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+            return False
+        self._modes.pop(place, None)
+        return True
 
     def _make_folder(self, change: Change) -> None:
         now = state_of(self._root / change.path)
@@ -169,7 +182,8 @@ class Application:
                         os.fsync(file.fileno())
                 # What the container made must not run with the user's identity for whoever starts it.
                 new.chmod(mode & ~(stat.S_ISUID | stat.S_ISGID))
-            new.replace(place)
+            with self._freeing.later(place):
+                new.replace(place)
         except BaseException:
             new.unlink(missing_ok=True)
             raise

@@ -17,6 +17,7 @@ from opendot.workspace.caller import Caller
 from opendot.workspace.sandbox.apply import Application
 from opendot.workspace.sandbox.copy import Copy
 from opendot.workspace.sandbox.engine import find_engine
+from opendot.workspace.sandbox.removal import empty
 from opendot.workspace.sandbox.shell import ContainerShell
 from opendot.workspace.shell.scratch import TemporaryFolder
 
@@ -82,6 +83,7 @@ def sandboxed(settings: Settings, image: str | None = None, network: bool = Fals
     with ExitStack() as stack:
         folder = TemporaryFolder(root)
         stack.callback(folder.remove)
+        stack.callback(empty, folder.path)
         try:
             copy = Copy(root, folder.path, hidden_paths(settings.home))
         except OSError as error:
