@@ -51,7 +51,7 @@ class Parts:
         self._actions = Actions(root, self.store, lambda: self.gate, self._busy, self.mask)
         self.store.on_recovered = lambda recorder, record: self._actions.found(recorder, record, Caller())
         self._starting = threading.RLock()
-        self._closing = threading.Event()
+        self.closing = threading.Event()
         self._preparing: threading.Thread | None = None
         self._on_progress: list[Callable[[int, int], None]] = []
         self._secrets: tuple[str, ...] | None = None
@@ -64,7 +64,7 @@ class Parts:
 
     def close(self) -> None:
         """Ends background jobs, and records what they changed."""
-        self._closing.set()
+        self.closing.set()
         if self._preparing:
             self._preparing.join()
         try:
@@ -121,8 +121,8 @@ class Parts:
                 callback(done, total)
 
         with suppress(OpendotError):  # the first action meets the same fault, and has someone to tell
-            if not self.store.first_snapshot(Waiter(self._closing), progress):
-                self.catch_up(caller=Caller(cancel=self._closing))
+            if not self.store.first_snapshot(Waiter(self.closing), progress):
+                self.catch_up(caller=Caller(cancel=self.closing))
         progress(1, 1)
 
     def mask(self, text: str) -> str:

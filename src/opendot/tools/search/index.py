@@ -196,7 +196,7 @@ def _index(
     with _open(workspace) as database:
         for batch in _batches(files, _BATCH):
             stop_if(caller.cancel, "search")
-            stop_if(workspace._closing, "search")
+            stop_if(workspace.closing, "search")
             # Read before the transaction, so that another opendot gets its turn to write.
             texts = [_passages(workspace, file, caller) for file in batch]
             with database:
