@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher, get_close_matches
+from functools import cache, partial
 
 from opendot.errors import OpendotError
 from opendot.tools.files.text import NEWLINE, newline_near
@@ -78,16 +79,18 @@ def plan(text: str, old: str, new: str, every: bool, mask: Callable[[str], str] 
             matches = list(pattern.finditer(text)) if every else _first_matches(pattern, text)
             if len(matches) > 1 and not every:
                 raise _ambiguous(text, matches, mask)
-            splices = [splice for match in matches if (splice := _fit(text, match, before, after))]
+            splices = list(_splices(text, matches, before, after))
             if splices and len(splices) == len(matches):
                 return splices
     raise OpendotError(f"old was not found. Nothing was changed.{_nearest(mask(text), old)}")
 
 
 def applied(text: str, splices: list[Splice]) -> str:
-    for splice in reversed(splices):
-        text = text[: splice.start] + splice.text + text[splice.end :]
-    return text
+    pieces, done = [], 0
+    for splice in splices:
+        pieces += (text[done : splice.start], splice.text)
+        done = splice.end
+    return "".join(pieces) + text[done:]
 
 
 def _loose_line(line: str) -> str:
@@ -110,17 +113,27 @@ def _first_matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     return matches
 
 
-def _fit(text: str, match: re.Match[str], old: str, new: str) -> Splice | None:
+def _splices(text: str, matches: list[re.Match[str]], old: str, new: str) -> Iterator[Splice]:
+    """For the matches that fit. Most are alike, and in a minified file all of them share one line."""
+    fit = cache(partial(_fit, old, new))
+    line_end, ending = -1, ""
+    for match in matches:
+        if (end := match.end()) > line_end:
+            ending, line_end = newline_near(text, end), text.find("\n", end)
+            line_end = len(text) if line_end < 0 else line_end
+        if (fitted := fit(match[0], ending)) is not None:
+            yield Splice(match.start(), end, fitted)
+
+
+def _fit(old: str, new: str, found: str, ending: str) -> str | None:
     """Unchanged lines keep their own bytes, and the others follow the nearest line that was there."""
-    olds, news, reals = old.split("\n"), new.split("\n"), NEWLINE.split(match[0])
-    if olds == reals and len(olds) == len(news) == 1:
-        return Splice(match.start(), match.end(), new)
+    olds, news, reals = old.split("\n"), new.split("\n"), NEWLINE.split(found)
     indents = _Indents.between(olds, reals)
     if indents is None:
         return None
 
-    endings = NEWLINE.findall(match[0])
-    endings.append(endings[-1] if endings and not reals[-1] else newline_near(text, match.end()))
+    endings = NEWLINE.findall(found)
+    endings.append(endings[-1] if endings and not reals[-1] else ending)
     pieces: list[str] = []
     for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, olds, news).get_opcodes():
         for step, line in enumerate(news[new_start:new_end]):
@@ -130,7 +143,7 @@ def _fit(text: str, match: re.Match[str], old: str, new: str) -> Splice | None:
                 real if kind == "equal" else indents.apply(_with_gaps(line, sent, real)),
                 endings[twin],
             )
-    return Splice(match.start(), match.end(), "".join(pieces[:-1]))
+    return "".join(pieces[:-1])
 
 
 def _with_gaps(line: str, sent: str, real: str) -> str:

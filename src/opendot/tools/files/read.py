@@ -120,7 +120,7 @@ def _entries(context: Context, folder: Path, first: int) -> _Lines:
     if first > len(entries) > 0:
         raise _past_the_end(first, len(entries))
     for number, entry in enumerate(entries[first - 1 :], first):
-        if not context.workspace.may_read(Path(entry.path), caller=context.caller):
+        if not context.workspace.may_read(entry.path, caller=context.caller):
             continue
         name = shown_path(entry.name)
         try:
