@@ -47,7 +47,7 @@ def furnish(root):
             "pair": "TOPSECRET",
         },
     )
-    make(root, {"closed/inner": "i", "twin": "t"})
+    make(root, {"closed/inner": "i", "twin": "t", "here": "moved"})
     os.link(root / "pair", root / "gone/pair")
     os.link(root / "twin", root / "twin2")
     (root / "link").symlink_to("text")
@@ -58,6 +58,7 @@ def work(root):
     make(root, {"closed/inner": "j"})
     (root / "closed").chmod(0o555)
     shutil.rmtree(root / "gone")
+    (root / "here").rename(root / "new/there")
     (root / "flip").unlink()
     make(root, {"flip/inner": "folder"})
     (root / "link").unlink()

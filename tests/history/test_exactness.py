@@ -27,6 +27,10 @@ EDITS = [
     "rm old-link; mkdir old-link; echo x > old-link/b.txt",
     "mv a.txt A.TXT",
     "mv a.txt t; mv d a.txt; mv t d",
+    "mv a.txt t; mv d/b.txt a.txt; mv t d/b.txt",
+    "mv a.txt d/b.txt",
+    "cp -p a.txt copy; mv a.txt moved",
+    "mv a.txt t; mkdir a.txt; mv t a.txt/inner",
     ": > a.txt",
     "ln a.txt hard; echo more >> hard",
     "rm -rf ./*",
@@ -188,6 +192,41 @@ def test_a_replaced_file_keeps_its_owner_and_extended_attributes(ws):
     ws.undo()
     info = os.stat(ws.root / "a")
     assert (info.st_uid, info.st_gid) == owner and os.getxattr(ws.root / "a", "user.tag") == b"red"
+
+
+def test_a_moved_file_is_moved_back_with_its_extended_attributes(ws):
+    if sys.platform != "linux":
+        pytest.skip("needs Linux")
+    make(ws.root, {"photos/a": "same", "photos/b": "same"})
+    for name in "ab":
+        os.setxattr(ws.root / "photos" / name, "user.tag", name.encode())
+
+    def facts(folder):
+        files = sorted((ws.root / folder).iterdir())
+        return [
+            (f.stat().st_ino, f.stat().st_mtime_ns, f.stat().st_nlink, os.getxattr(f, "user.tag"))
+            for f in files
+        ]
+
+    before = facts("photos")
+    act(ws, "mv photos sorted")
+    for _ in range(2):
+        ws.undo()
+        assert facts("photos") == before
+        ws.redo()
+        assert facts("sorted") == before
+
+
+def test_a_moved_file_is_copied_back_where_it_cannot_be_linked(ws, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    make(ws.root, {"a": "one"})
+    before = walk(ws.root)
+    act(ws, "mv a b")
+    monkeypatch.setattr(os, "link", refuse)
+    ws.undo()
+    assert walk(ws.root) == before
 
 
 def test_closed_unreadable_and_special_files_neither_hang_nor_vanish(as_ordinary_user):

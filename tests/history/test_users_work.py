@@ -262,6 +262,23 @@ def test_a_save_in_the_middle_of_an_undo_is_not_overwritten(ws, monkeypatch):
     assert walk(ws.root).keys() == {"a", "b"} and (text(ws, "a"), text(ws, "b")) == ("just saved", "base")
 
 
+@pytest.mark.parametrize("save", ["printf 'just saved' > b", "printf 'just saved' > t; mv t b"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_save_while_a_file_is_being_moved_back_is_kept(ws, monkeypatch, save, order):
+    from opendot.history.restore import Restore
+
+    make(ws.root, {"a": "base"})
+    act(ws, "mv a b")
+    both = [Restore.stage, lambda *_: sh(ws.root, save)][::order]
+    monkeypatch.setattr(Restore, "stage", lambda *given: [each(*given) for each in both])
+    with pytest.raises(OpendotError, match="that very moment"):
+        ws.undo()
+    assert walk(ws.root).keys() == {"b"} and text(ws, "b") == "just saved"
+    monkeypatch.setattr(Restore, "stage", both[::order][0])
+    ws.undo(force=True)
+    assert walk(ws.root).keys() == {"a"} and text(ws, "a") == "base"
+
+
 def test_a_path_comes_back_into_its_private_folder_and_takes_no_namesake_along(ws):
     make(ws.root, {"private/a": "a", "private/b": "b", "work/a": "1", "work-journal": "1"})
     (ws.root / "private").chmod(0o700)

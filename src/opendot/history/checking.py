@@ -10,6 +10,8 @@ from opendot.history.records import label
 from opendot.history.retention import discard, last_uses
 from opendot.history.states import ROOT, Kind, decode
 
+_AT_A_TIME = 10_000
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -29,8 +31,13 @@ class Findings:
 
 def _damaged(database: Database) -> tuple[set[bytes], int]:
     """Every digest that is stored or needed but cannot be read back, and how many were read."""
-    stored = [digest for (digest,) in database.execute("SELECT digest FROM contents")]
-    return {*last_uses(database), *stored} - Contents(database).intact(stored), len(stored)
+    contents, damaged, read = Contents(database), set(last_uses(database)), 0
+    rows = database.execute("SELECT digest FROM contents ORDER BY block")
+    while stored := {digest for (digest,) in rows.fetchmany(_AT_A_TIME)}:
+        damaged |= stored
+        damaged -= contents.intact(stored)
+        read += len(stored)
+    return damaged, read
 
 
 def check(database: Database) -> Findings:

@@ -26,7 +26,7 @@ from opendot.history.plan import DEFAULT_MODE
 from opendot.history.records import Entry
 from opendot.history.scope import Scope
 from opendot.history.states import ROOT, Kind, State, Why, ancestors, parent
-from opendot.history.steps import How, Step
+from opendot.history.steps import How, Step, moves
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _BATCH, _THREADS = 200, 8
@@ -72,6 +72,8 @@ class Restore:
             if step.how in (How.REPLACE, How.LINK, How.IN_PLACE) and step.after.kind in (Kind.FILE, Kind.LINK)
         }
         self._ctimes: dict[str, int] = {}
+        self._moved_from: dict[str, str] = {}
+        self._linked: set[str] = set()
         self.failed: dict[str, str] = {}
 
     def sweep(self) -> None:
@@ -95,9 +97,12 @@ class Restore:
                         os.chmod(self._full(folder), mode)
 
     def stage(self, steps: list[Step]) -> None:
+        """A file that was only moved is given a second name, which copies nothing and keeps all that it has."""
+        self._moved_from = moves(steps)
+        sources = {step.path: step.source for step in steps if step.how is How.LINK} | self._moved_from
         staged = [step for step in steps if step.path in self._temporary]
-        files = [step for step in staged if step.after.kind is Kind.FILE and step.how is not How.LINK]
-        rest = [(step, None) for step in staged if step.after.kind is Kind.LINK or step.how is How.LINK]
+        files = [step for step in staged if step.after.kind is Kind.FILE and step.path not in sources]
+        rest = [(step, None) for step in staged if step.after.kind is Kind.LINK or step.path in sources]
         streams = self._contents.streams([step.after.data for step in files])
         written: dict[str, str] = {}
         for step, stream in chain(((files[at], stream) for at, stream in streams), rest):
@@ -107,21 +112,24 @@ class Restore:
                     os.symlink(step.after.data, temporary)
                     with suppress(OSError):
                         os.lchown(temporary, step.after.owner, step.after.group)
-                elif stream or not self._link(step, written):
+                    continue
+                if stream or not self._link(sources[step.path], temporary, written):
                     self._write(step, temporary, stream or self._contents.stream(step.after.data))
-                    written[step.path] = temporary
+                written[step.path] = temporary
             except Damaged as error:
                 raise Damaged(f"The stored content of {step.path}") from error
             except OSError as error:
                 raise OSError(error.errno, error.strerror, step.path) from error
         durable.sync(written.values())
 
-    def _link(self, step: Step, written: dict[str, str]) -> bool:
+    def _link(self, source: str, temporary: str, written: dict[str, str]) -> bool:
         """False where a link cannot be made, and a copy has to do."""
         try:
-            os.link(written.get(step.source) or self._full(step.source), self._temporary[step.path])
+            os.link(written.get(source) or self._full(source), temporary)
         except OSError:
             return False
+        if source not in written:
+            self._linked.add(source)
         return True
 
     def _write(self, step: Step, temporary: str, stream: Iterator[memoryview]) -> None:
@@ -203,7 +211,8 @@ class Restore:
                 before.mtime,
             )
             # Our own work on one name of a file moves the ctime of all.
-            unchanged &= before.links > 1 or info.st_ctime_ns == self._ctimes.get(step.path)
+            if before.links == 1 and step.path not in self._linked:
+                unchanged &= info.st_ctime_ns == self._ctimes.get(step.path)
         if not unchanged:
             raise OSError("it changed at that very moment")
 
@@ -218,6 +227,8 @@ class Restore:
         path = self._full(step.path)
         if self.failed and any(folder in self.failed for folder in ancestors(step.path)):
             raise OSError("the folder above it could not be restored")
+        if self._moved_from.get(step.path) in self.failed:  # or one file would be left with two names
+            raise OSError("it could not be moved back")
         if step.after.kind is Kind.FOLDER:
             if step.how is not How.MODE:
                 os.mkdir(path, 0o777 if step.after.mode == DEFAULT_MODE else 0o700)

@@ -45,6 +45,26 @@ def arrange(targets: dict[str, State], disk: Disk, index: Index) -> list[Step]:
     return sorted(steps.values(), key=lambda step: top_down(step.path))
 
 
+def moves(steps: list[Step]) -> dict[str, str]:
+    """For each path that gets back the very file that another path gives up, that other path."""
+
+    def identity(state: State) -> tuple[object, ...]:
+        return state.inode, state.mtime, state.data, state.mode, state.owner, state.group
+
+    plain = [step for step in steps if step.how is How.REPLACE and step.before.links == 1 == step.after.links]
+    going = {
+        identity(step.before): step.path
+        for step in plain
+        if step.before.kind is Kind.FILE and step.after.kind in (Kind.ABSENT, Kind.FOLDER)
+    }
+    return {
+        step.path: source
+        for step in (plain if going else ())
+        if step.after.kind is Kind.FILE and step.before.kind in (Kind.ABSENT, Kind.FOLDER)
+        if (source := going.pop(identity(step.after), None))
+    }
+
+
 def _plain(path: str, before: State, after: State) -> Step:
     if before.why is Why.UNREADABLE or (
         before.kind is after.kind is not Kind.LINK and before.data == after.data
