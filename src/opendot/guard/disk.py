@@ -35,13 +35,13 @@ def usable(path: str) -> bool:
 def entries(folder: str, selection: Selection) -> Iterator[str]:
     """The selected paths beneath a folder. Symlinks are listed and not followed."""
     for parent, folders, files in os.walk(folder):
-        steps = parent[len(os.path.dirname(folder)) :].split("/")
+        steps, prefix = parent[len(os.path.dirname(folder)) :].split("/"), os.path.join(parent, "")
         if selection.whole and any(map(selection.takes, filter(None, steps))):
-            yield from (os.path.join(parent, name) for name in folders + files)
+            yield from (prefix + name for name in folders + files)
             continue
         folders[:] = [name for name in folders if not selection.leaves_out(name, folder=True)]
         kept = [name for name in files if not selection.leaves_out(name, folder=False)]
-        yield from (os.path.join(parent, name) for name in folders + kept if selection.takes(name))
+        yield from (prefix + name for name in folders + kept if selection.takes(name))
 
 
 def summarise(pattern: str, *, dots: bool) -> tuple[str, Selection] | None:
@@ -74,17 +74,22 @@ class Disk:
         self._links: dict[str, str | None] = {}
         self._copies: dict[str, str] = {}
         self._read: dict[str, str | None] = {}
+        self._folders: dict[str, tuple[str, int] | None] = {}
+        """Where each leads, until a link or a copy is noted. A command's paths share few of them."""
         self._listed = 0
 
     def note_write(self, path: str) -> None:
         self.steers_git |= bool(_STEERS_GIT.search(path))
         while path != "/":
             path, name = os.path.split(path)
-            self.written.setdefault(path, set()).add(name)
+            if name in (names := self.written.setdefault(path, set())):
+                break
+            names.add(name)
 
     def note_link(self, path: str, target: str | None) -> None:
         # The part may fail or be skipped, so a link that replaces another could be either.
         self._links[path] = target if self._link(path) in ("", target) else None
+        self._folders.clear()
 
     def note_copy(self, source: str, destination: str) -> None:
         """Symlinks at or beneath `source` will also be found at `destination`."""
@@ -94,6 +99,7 @@ class Disk:
             self._links[destination] = None
         else:
             self._copies[destination] = source
+        self._folders.clear()
 
     def exists(self, path: str) -> bool:
         folder, name = os.path.split(path)
@@ -109,7 +115,16 @@ class Disk:
         """Follows every symlink; without `follow`, all but one in the last place."""
         if not usable(path):
             return None
-        pending, real, links = path.split("/")[::-1], "", 0
+        folder, _, name = path.rpartition("/")
+        if folder not in self._folders:
+            self._folders[folder] = self._go("", 0, folder, follow=True)
+        start = self._folders[folder]
+        end = start and self._go(*start, name, follow=follow)
+        return (end[0] or "/") if end else None
+
+    def _go(self, real: str, links: int, path: str, *, follow: bool) -> tuple[str, int] | None:
+        """Where `path` leads from the folder `real`, and how many links have been followed by then."""
+        pending = path.split("/")[::-1]
         while pending:
             name = pending.pop()
             if name == "..":
@@ -125,7 +140,7 @@ class Disk:
                     real = "" if link[0] == "/" else real
                 else:
                     real = step
-        return real or "/"
+        return real, links
 
     def _link(self, path: str, hops: int = 0) -> str | None:
         """The symlink's target, or empty if it is not one."""

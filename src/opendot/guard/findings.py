@@ -1,8 +1,10 @@
 """What the classifier finds in a command. None of it depends on the fence or the rules."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import Literal
 
 NO_SNAPSHOT = "OPENDOT_NO_SNAPSHOT"
@@ -29,10 +31,15 @@ class Selection:
     """Of these, git takes only the paths that pass this test. It is too slow to put to every entry."""
 
     def takes(self, name: str) -> bool:
-        return not self.only or any(fnmatchcase(name, glob) for glob in self.only)
+        return not self.only or bool(_any_of(self.only).match(name))
 
     def leaves_out(self, name: str, *, folder: bool) -> bool:
-        return any(fnmatchcase(name, glob) for glob in (self.not_folders if folder else self.not_files))
+        return bool(_any_of(self.not_folders if folder else self.not_files).match(name))
+
+
+@lru_cache(maxsize=256)
+def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, globs)) or "(?!)")
 
 
 EVERYTHING = Selection()

@@ -64,7 +64,7 @@ class Places:
 
     def hides(self, touches: Sequence[Touch]) -> Verdict | None:
         """The refusal, if any of these paths is hidden."""
-        for path in (path for touch in touches for path in (touch.path, touch.spelled)):
+        for path in dict.fromkeys(path for touch in touches for path in (touch.path, touch.spelled)):
             if self._is_hidden(path):
                 return deny(f"{self.show(path)} holds secrets, and is hidden from the agent")
         return None
@@ -92,11 +92,9 @@ class Places:
             return None
         fence = self.ground.fence
         original = str(fence.original) if fence and fence.original else self.root
-        touches = [
-            replace(touch, path=_moved(touch.path, original, self.root))
-            for touch in touches
-            if touch.how != "git"
-        ]
+        touches = [touch for touch in touches if touch.how != "git"]
+        if original != self.root:
+            touches = [replace(touch, path=_moved(touch.path, original, self.root)) for touch in touches]
         paths = dict.fromkeys(path for touch in touches for path in (touch.spelled, touch.path))
         deep = {(touch.path, touch.beneath): touch for touch in touches if touch.how not in ("name", "list")}
         for each in map(rule, policy.deny if touches else ()):

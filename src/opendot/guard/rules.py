@@ -12,6 +12,7 @@ from functools import lru_cache
 from opendot.guard.disk import GLOB, usable, within
 
 UNFENCED = "unfenced"
+_NOT_LITERAL = re.compile(r"[*?/\\\s]|\[.*", re.DOTALL)
 
 
 def fold(text: str) -> str:
@@ -63,9 +64,11 @@ class Rule:
         pattern, top = fold(self._path_pattern(root, home)), fold(root).rstrip("/") + "/"
         matches, absolute = _matcher(pattern), pattern.startswith("/")
         across = "/" in pattern and self.is_glob
+        needed = max(_NOT_LITERAL.split(pattern), key=len)
 
         def denies(path: str) -> bool:
-            path = fold(path)
+            if needed not in (path := fold(path)):
+                return False
             if absolute and matches(path[1:]):
                 return True
             # A relative pattern does not name the folders above the workspace, or it would deny everything.

@@ -101,7 +101,8 @@ def _distinctive(value: str) -> bool:
 
 def mask(text: str, values: Iterable[str]) -> str:
     """`text` with each of `values` replaced by a mark."""
-    return StreamMask(values).feed(text, final=True)
+    present = [value for value in values if value in text]
+    return StreamMask(present).feed(text, final=True) if present else text
 
 
 class StreamMask:
