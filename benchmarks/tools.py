@@ -43,6 +43,7 @@ SEARCHES = (
     ("glob", "**/*.rs", ["--files", "-g", "*.rs"]),
     ("glob", "**/*.{c,py}", ["--files", "-g", "*.{c,py}"]),
 )
+QUERIES = ("parse header", "where is the queue drained", "register device interrupt")
 
 
 class Tools:
@@ -107,6 +108,10 @@ def time_generated(root: Path, lines: int, runs: int) -> dict[str, float]:
         version = next(versions)
         call("edit", path="edit.txt", old=f"version {version}\n", new=f"version {version + 1}\n")
 
+    def edit_all() -> None:
+        (root / "minified.txt").write_text(text.replace("\n", ";"))
+        call("edit", path="minified.txt", old=";", new=";\n", all=True)
+
     def job() -> None:
         report = call("shell", command=f"seq {lines}", background=True)
         while "ended" not in report:
@@ -123,6 +128,7 @@ def time_generated(root: Path, lines: int, runs: int) -> dict[str, float]:
             "read, last page": partial(call, "read", path="read.txt", offset=lines),
             "write": lambda: call("write", path="write.txt", content=f"{text}{next(serial)}"),
             "edit": edit,
+            "edit, every match in one line": edit_all,
             "grep, one file": partial(call, "grep", pattern="^version", path="read.txt"),
             "shell": partial(call, "shell", command=f"seq {lines}"),
             "job": job,
@@ -154,13 +160,25 @@ def time_tree(root: Path, options: argparse.Namespace) -> None:
                 row += f"{(time.perf_counter() - started) * 1000:12.1f}"
             print(row, flush=True)
         if options.index:
-            started, cpu = time.perf_counter(), cpu_seconds()
-            files = update_index(call.workspace).files
-            taken = f"{time.perf_counter() - started:.1f} s ({cpu_seconds() - cpu:.1f} s of CPU)"
-            size = (call.workspace.settings.data / "cache" / FILE_NAME).stat().st_size
-            print(f"index of {files:,} files: {taken}, {size / 1e6:.1f} MB")
-            (search,) = milliseconds(options.runs, partial(call, "codebase_search", query="parse header"))
-            print(f"{'codebase_search':32}{search:10.1f}")
+            time_index(call, options.runs)
+
+
+def time_index(call: Tools, runs: int) -> None:
+    def timed(name: str, work: Callable[[], object]) -> None:
+        started, cpu = time.perf_counter(), cpu_seconds()
+        work()
+        print(
+            f"{name:32}{time.perf_counter() - started:10.1f} s ({cpu_seconds() - cpu:.1f} s of CPU)",
+            flush=True,
+        )
+
+    searches = [partial(call, "codebase_search", query=query) for query in QUERIES]
+    timed("codebase_search, first answer", searches[0])
+    timed("the rest of the index", partial(update_index, call.workspace))
+    size = (call.workspace.settings.data / "cache" / FILE_NAME).stat().st_size
+    print(f"{'its size':32}{size / 1e6:10.1f} MB")
+    for query, taken in zip(QUERIES, milliseconds(runs, *searches), strict=True):
+        print(f"{query:32}{taken:10.1f}")
 
 
 def cpu_seconds() -> float:

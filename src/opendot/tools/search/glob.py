@@ -33,7 +33,7 @@ def glob(context: Context, pattern: str) -> str:
 
     streams = [_matches(context, folder, rests) for folder, rests in by_folder.items()]
     merged = heapq.merge(sorted(filter(os.path.isfile, named)), *streams)
-    allowed = (path for path, _ in groupby(merged) if workspace.may_read(Path(path), caller=context.caller))
+    allowed = (path for path, _ in groupby(merged) if workspace.may_read(path, caller=context.caller))
     paths = [shown_path(relative(path, workspace.root)) for path in islice(allowed, MOST_FILES + 1)]
     if len(paths) > MOST_FILES:
         paths[-1] = f"[More than {MOST_FILES} files match. Narrow the pattern.]"

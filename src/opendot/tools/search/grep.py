@@ -1,7 +1,6 @@
 """The `grep` tool."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,16 +45,15 @@ def _in_folder(context: Context, pattern: "LinePattern", folder: Path) -> Iterat
     workspace = context.workspace
     for path in Tree(folder, workspace.root, context.caller.cancel).files(pattern.ripgrep_arguments()):
         # The guard is asked only about files that have something to show, which keeps a search fast.
-        allowed = partial(workspace.may_read, Path(path), caller=context.caller)
         try:
             lines = list(islice(_in_file(context, pattern, path), MOST_LINES_OF_A_FILE + 1))
         except OSError:
             continue
         except UsageError:
-            if allowed():
+            if workspace.may_read(path, caller=context.caller):
                 raise
             continue
-        if lines and allowed():
+        if lines and workspace.may_read(path, caller=context.caller):
             yield from lines[:MOST_LINES_OF_A_FILE]
             if len(lines) > MOST_LINES_OF_A_FILE:
                 yield "[More in this file. Give it as the path.]"

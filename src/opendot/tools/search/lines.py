@@ -59,9 +59,10 @@ class LinePattern:
 
     def search(self, path: str, cancel: threading.Event) -> Iterator[Hit]:
         """Gives up on a file, and sets `met_binary`, at the block that has its first NUL."""
-        first = 1
+        first, uncounted = 1, ("", 0)
         for block in self._blocks(path):
             stop_if(cancel, "search")
+            first += uncounted[0].count("\n", uncounted[1])  # only now, since most files have no second block
             if self._ignores_cr and "\r" in block:
                 block = block.replace("\r\n", "\n")
             at = 0
@@ -69,7 +70,7 @@ class LinePattern:
                 first += block.count("\n", at, start)
                 at = start
                 yield Hit(first, line.removesuffix("\r"), column)
-            first += block.count("\n", at)
+            uncounted = block, at
 
     def _matching_lines(self, block: str) -> Iterator[tuple[int, str, int]]:
         """Each with where it starts, and where in it the match does. It leaps over lines while that works."""
