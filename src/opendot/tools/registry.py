@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +38,20 @@ class Registry:
     def add_tool(self, tool: Tool | Callable[..., Any]) -> Tool:
         """A plain function declares no effect, so it counts as external."""
         added = tool if isinstance(tool, Tool) else make_tool(tool)
-        with self._lock:
-            self.tools = {**self.tools, added.name: added}
+        self.replace_tools((), [added])
         return added
 
     def remove_tool(self, name: str) -> None:
+        self.replace_tools([name], ())
+
+    def replace_tools(self, gone: Collection[str], added: Iterable[Tool]) -> None:
+        """Removes, then adds, as one change. Each change copies the table."""
+        new = {tool.name: tool for tool in added}
         with self._lock:
-            self.tools = {key: tool for key, tool in self.tools.items() if key != name}
+            kept = dict(self.tools)
+            for name in gone:
+                kept.pop(name, None)
+            self.tools = kept | new
 
     def add_reader(self, extensions: str | Iterable[str], reader: Reader) -> None:
         """Extensions are matched in any letter case, with or without their dot."""
