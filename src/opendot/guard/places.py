@@ -96,14 +96,18 @@ class Places:
         if original != self.root:
             touches = [replace(touch, path=_moved(touch.path, original, self.root)) for touch in touches]
         paths = dict.fromkeys(path for touch in touches for path in (touch.spelled, touch.path))
-        deep = {(touch.path, touch.beneath): touch for touch in touches if touch.how not in ("name", "list")}
+        deep = {
+            (touch.path, touch.beneath): touch
+            for touch in touches
+            if touch.beneath and touch.how not in ("name", "list")
+        }
         for each in map(rule, policy.deny if touches else ()):
             if each.is_about_tools or not each.words:
                 continue
             matches = _denied_paths(each, self.root, original, self.home)
             if path := next(filter(matches, paths), None):
                 return denied(self.show(path), each)
-            if each.is_pathlike or os.path.lexists(f"{self.root}/{each.text}"):
+            if deep and (each.is_pathlike or os.path.lexists(f"{self.root}/{each.text}")):
                 for touch in deep.values():
                     if path := next(filter(matches, self._reached(touch)), None):
                         while (above := os.path.dirname(path)) != touch.path and matches(above):

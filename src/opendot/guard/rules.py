@@ -7,11 +7,12 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from opendot.guard.disk import GLOB, usable, within
 
 UNFENCED = "unfenced"
+_MOST_KEPT = 2**14
 _NOT_LITERAL = re.compile(r"[*?/\\\s]|\[.*", re.DOTALL)
 
 
@@ -39,15 +40,18 @@ class Rule:
         """Such as `*.log`, which is about files and not about every command that ends in one."""
         return bool(re.fullmatch(r"\*\.\w+", self.text))
 
-    @property
+    @cached_property
     def is_about_tools(self) -> bool:
         return self.text == UNFENCED or self._qualified("tool") is not None
 
     def names_tool(self, tool: str) -> bool:
-        # A server's or an app's tools need no `tool:`, since their names cannot be taken for anything else.
-        connector = self.text.lower().startswith(("mcp__", "composio__"))
-        pattern = self.text if connector else self._qualified("tool")
+        pattern = self._tools
         return self.text == "*" or (pattern is not None and fnmatchcase(tool.lower(), pattern.lower()))
+
+    @cached_property
+    def _tools(self) -> str | None:
+        # A server's or an app's tools need no `tool:`, since their names cannot be taken for anything else.
+        return self.text if self.text.lower().startswith(("mcp__", "composio__")) else self._qualified("tool")
 
     def names_host(self, host: str, *, subdomains: bool) -> bool:
         pattern = self._qualified("host")
@@ -61,23 +65,7 @@ class Rule:
 
     def denied_paths(self, root: str, home: str) -> Callable[[str], bool]:
         """A test for absolute paths. The pattern is read as in a .gitignore, and without regard to case."""
-        pattern, top = fold(self._path_pattern(root, home)), fold(root).rstrip("/") + "/"
-        matches, absolute = _matcher(pattern), pattern.startswith("/")
-        across = "/" in pattern and self.is_glob
-        needed = max(_NOT_LITERAL.split(pattern), key=len)
-
-        def denies(path: str) -> bool:
-            if needed not in (path := fold(path)):
-                return False
-            if absolute and matches(path[1:]):
-                return True
-            # A relative pattern does not name the folders above the workspace, or it would deny everything.
-            shared = top if path.startswith(top) else "" if absolute else os.path.commonpath([path, top])
-            rest = path[len(shared) :].lstrip("/") if shared else ""
-            spanned = across and (fnmatchcase(rest, pattern) or fnmatchcase("/" + rest, pattern))
-            return bool(rest) and (spanned or matches(rest))
-
-        return denies
+        return _denier(self._path_pattern(root, home), root, self.is_glob)
 
     def allows_path(self, path: str, root: str, home: str) -> bool:
         """Outside the workspace, only a pattern that starts with `/`, `~`, `..` or `*` counts."""
@@ -105,7 +93,7 @@ class Rule:
         return os.path.join(re.sub(r"([*?\[\\])", r"\\\1", start), *steps[fixed:])
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_MOST_KEPT)
 def rule(text: str) -> Rule:
     text = text.strip()
     try:
@@ -114,7 +102,28 @@ def rule(text: str) -> Rule:
         return Rule(text, tuple(text.split()))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_MOST_KEPT)
+def _denier(pattern: str, root: str, is_glob: bool) -> Callable[[str], bool]:
+    pattern, top = fold(pattern), fold(root).rstrip("/") + "/"
+    matches, absolute = _matcher(pattern), pattern.startswith("/")
+    across = "/" in pattern and is_glob
+    needed = max(_NOT_LITERAL.split(pattern), key=len)
+
+    def denies(path: str) -> bool:
+        if needed not in (path := fold(path)):
+            return False
+        if absolute and matches(path[1:]):
+            return True
+        # A relative pattern does not name the folders above the workspace, or it would deny everything.
+        shared = top if path.startswith(top) else "" if absolute else os.path.commonpath([path, top])
+        rest = path[len(shared) :].lstrip("/") if shared else ""
+        spanned = across and (fnmatchcase(rest, pattern) or fnmatchcase("/" + rest, pattern))
+        return bool(rest) and (spanned or matches(rest))
+
+    return denies
+
+
+@lru_cache(maxsize=_MOST_KEPT)
 def _matcher(pattern: str) -> Callable[[str], bool]:
     # pathspec takes longer to import than the rest of the guard, and most runs have no rules.
     from pathspec import GitIgnoreSpec
