@@ -219,3 +219,9 @@ def test_half_of_a_character_is_never_written(model, project, half):
     assert "half of a character" in model.fails("edit", path="a", old="old", new=half)
     assert "half of a character" in model.fails("write", path="a", content=half, append=True)
     assert (project / "a").read_text() == "old"
+
+
+def test_equal_matches_each_take_the_ending_of_their_own_line(model, project, files):
+    files({"a": b"a;b;c\r\nd;e\nf;g\r\nh;i;j"})
+    model.ok("edit", path="a", old=";", new="\n", all=True)
+    assert (project / "a").read_bytes() == b"a\r\nb\r\nc\r\nd\ne\nf\r\ng\r\nh\r\ni\r\nj"

@@ -86,7 +86,8 @@ def plan(text: str, old: str, new: str, every: bool, mask: Callable[[str], str] 
 
 
 def applied(text: str, splices: list[Splice]) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for splice in splices:
         pieces += (text[done : splice.start], splice.text)
         done = splice.end
