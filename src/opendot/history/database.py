@@ -142,7 +142,7 @@ class Database:
         rows = self.execute(query, parameters).fetchall()
         return rows[0][0] if rows else None
 
-    def among(self, query: str, keys: Iterable[bytes]) -> Iterator[Any]:
+    def among(self, query: str, keys: Iterable[bytes | int]) -> Iterator[Any]:
         """The rows of a query that ends in `IN`, for any number of keys."""
         ordered = sorted(set(keys))
         for start in range(0, len(ordered), _KEYS_A_STATEMENT):

@@ -1,6 +1,7 @@
 """The workspace as it is right now, read directly: a restore never trusts the index about what it overwrites."""
 
 import os
+from functools import cache
 
 from opendot.history.capture import Capture, lstat
 from opendot.history.scope import Scope
@@ -50,7 +51,8 @@ class Disk:
         spellings: dict[str, list[str]] = {}
         for path in paths:
             spellings.setdefault(path.casefold(), []).append(path)
+        listed = cache(lambda folder: set(self.children(folder) or ()))
         for group in spellings.values():
             for path in group if len(group) > 1 else ():
-                if path not in (self.children(parent(path)) or [path]):
+                if (names := listed(parent(path))) and path not in names:
                     self._states[path] = ABSENT

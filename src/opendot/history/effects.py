@@ -36,10 +36,12 @@ def classify(
     With `logs_in`, so is a log that a running program has added to, which would otherwise block every undo.
     """
 
+    aimed_at = set(targets)
+
     def incidental(change: Change) -> bool:
         if logs_in and _is_running_log(change, logs_in):
             return True
-        return _by_product(change) and not within(change.path, targets)
+        return _by_product(change) and not within(change.path, aimed_at)
 
     return [Change(c.path, c.before, c.after, True) if incidental(c) else c for c in changes]
 
@@ -88,8 +90,8 @@ def follow_moves(snapshot: Snapshot) -> None:
         return
     moves = {c.path: old for c in changes if (old := gone.get((c.after.inode, c.after.mtime, c.after.size)))}
     if any(snapshot.changes[new].after.why is Why.DEPENDENCY for new in moves):
-        snapshot.restart()
         snapshot.targets = {*snapshot.targets, *moves}
+        snapshot.restart()
         snapshot.visit(moves, [ROOT])
         snapshot.read()
     for change in list(snapshot.changes.values()):

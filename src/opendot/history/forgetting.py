@@ -36,7 +36,7 @@ def forget(database: Database, path: str) -> Forgotten:
     """Of this path and all below it. Call `purge` next."""
     index, ledger = Index(database), Ledger(database)
     with database.transaction():
-        changes = ledger.changes_under([path])
+        changes = list(ledger.changes_under([path]))
         rows = dict([(path, index.get(path)[0]), *index.under(path)])
         digests = _digests([*rows.values(), *(side for _, c in changes for side in (c.before, c.after))])
         _rewrite(database, changes)
@@ -64,7 +64,7 @@ def forget_destroyed(database: Database, position: int, changes: Collection[Chan
         if change.before.kind is Kind.UNCAPTURED
         or (change.before.kind is Kind.FILE and change.before.data != change.after.data)
     }
-    everything = Ledger(database).changes_under([])
+    everything = list(Ledger(database).changes_under([]))
     digests = _digests(
         side for _, c in everything if within(c.path, destroyed) for side in (c.before, c.after)
     )

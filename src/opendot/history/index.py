@@ -1,11 +1,11 @@
 """The last known state of every path, so that a snapshot reads only what changed."""
 
 from collections.abc import Collection, Iterator, Mapping
-from os import fsdecode, fsencode
+from os import fsencode
 
 from opendot.history.capture import DISTRUSTED
 from opendot.history.database import Database
-from opendot.history.states import ABSENT, ROOT, Kind, State, Why, child, decode, encode
+from opendot.history.states import ABSENT, ROOT, Kind, State, Why, decode, encode
 
 Row = tuple[State, int]
 """A state, and the ctime that the file had when it was read."""
@@ -22,7 +22,7 @@ def _key(path: str) -> tuple[bytes, bytes]:
 
 
 def _path(folder: bytes, name: bytes) -> str:
-    return child(fsdecode(folder), fsdecode(name)) if folder else ROOT
+    return (name if folder in (b"", b".") else b"%b/%b" % (folder, name)).decode("utf-8", "surrogateescape")
 
 
 def below(column: str, path: str) -> tuple[str, tuple[bytes, ...]]:
@@ -64,11 +64,14 @@ class Index:
     def uncaptured(self, *reasons: Why) -> dict[str, State]:
         return dict(self._select(f"why IN ({','.join('?' * len(reasons))})", reasons))
 
-    def linked(self, inode: int | None = None) -> dict[str, State]:
-        """The files that have more than one name; with `inode`, the names of that one."""
-        if inode is None:
-            return dict(self._select("shared_inode >= 0"))
+    def linked(self, inode: int) -> dict[str, State]:
+        """The names of a file that has more than one."""
         return dict(self._select("shared_inode = ?", (inode & _INT63,)))
+
+    def linked_ctimes(self) -> Iterator[tuple[str, int]]:
+        """Of every file that has more than one name."""
+        rows = self.database.execute("SELECT folder, name, ctime FROM paths WHERE shared_inode >= 0")
+        return ((_path(folder, name), ctime) for folder, name, ctime in rows.fetchall())
 
     def signatures(self, folder: str) -> dict[str, bytes | None]:
         condition, parameters = below("path", folder)
@@ -86,9 +89,14 @@ class Index:
         """Absent states remove their rows. A folder that was touched loses its signature."""
         present, gone, folders, not_folders, touched = [], [], [], [], set()
         # A file down to one name stays listed, so that an undo can link the lost name to it again.
-        once_linked = {
-            path for path, state in self.linked().items() if rows.get(path, NO_ROW)[0].inode == state.inode
-        }
+        once_linked = set(
+            self.database.among(
+                "SELECT folder, name, shared_inode FROM paths WHERE shared_inode IN",
+                (state.inode & _INT63 for state, _ in rows.values())
+                if self.database.value("SELECT 1 FROM paths WHERE shared_inode >= 0 LIMIT 1")
+                else (),
+            )
+        )
         for path, (state, ctime) in rows.items():
             folder, name = _key(path)
             touched.add(folder)
@@ -99,10 +107,11 @@ class Index:
             if state.kind is Kind.ABSENT:
                 gone.append((folder, name))
             else:
-                inode = state.inode & _INT63 if state.links > 1 or path in once_linked else None
+                inode = state.inode & _INT63
+                shared = inode if state.links > 1 or (folder, name, inode) in once_linked else None
                 # Skipped files can be countless, and the rules that skip them already say which they are.
                 why = state.why if state.why is not Why.SKIPPED or state.is_folder else None
-                present.append((folder, name, encode(state), ctime, why, inode))
+                present.append((folder, name, encode(state), ctime, why, shared))
         self.database.execute_many("DELETE FROM paths WHERE folder = ? AND name = ?", gone)
         self.database.insert("paths", present, verb)
         self.database.execute_many("DELETE FROM folders WHERE path = ?", not_folders)

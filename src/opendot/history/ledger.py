@@ -17,7 +17,7 @@ from opendot.history.database import Database, to_json
 from opendot.history.index import below
 from opendot.history.listing import LISTED_LAST
 from opendot.history.records import NOT_ACTIONS, Entry, Record, RecordState, label
-from opendot.history.states import Change, decode, encode
+from opendot.history.states import ROOT, Change, decode, encode
 
 Mark = tuple[int, str]
 """A change, as its record's position and its path. The empty path stands for an action with no changes."""
@@ -186,12 +186,16 @@ class Ledger:
         )
         return next(starmap(_change, rows.fetchall()), None)
 
-    def changes_under(self, paths: Collection[str], since: int = 0) -> list[tuple[int, Change]]:
+    def changes_under(self, paths: Collection[str], since: int = 0) -> Iterator[tuple[int, Change]]:
         """Every change to these paths or below them, from a position on, oldest first."""
         under, values = _any_below(paths)
+        if paths and ROOT not in paths:
+            # Within each record, only this stretch is read. The plus keeps SQLite from planning by the rest.
+            under = f"c.path >= ? AND c.path < ? AND +({under})"
+            values = [min(values), max(values), *values]
         rows = self.database.execute(
-            "SELECT position, path, before, after, incidental FROM changes c "
-            f"WHERE position >= ? AND ({under}) ORDER BY position",
+            "SELECT r.position, path, before, after, incidental FROM records r CROSS JOIN changes c "
+            f"WHERE r.position >= ? AND c.position = r.position AND ({under}) ORDER BY r.position",
             (since, *values),
         )
-        return [(position, _change(*row)) for position, *row in rows]
+        return ((position, _change(*row)) for position, *row in rows)

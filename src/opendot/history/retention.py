@@ -151,13 +151,13 @@ def _move_out(database: Database, blocks: list[int]) -> None:
     rows = database.execute(
         "SELECT block, start, digest FROM contents WHERE block BETWEEN ? AND ?", (min(blocks), max(blocks))
     ).fetchall()
-    contents, damaged = Contents(database), set()
+    digests, damaged = [digest for block, _, digest in sorted(rows) if block in wanted], set()
     with closing(Packer(database)) as packer:
-        for _, _, digest in sorted(row for row in rows if row[0] in wanted):
+        for at, stream in Contents(database).streams(digests):
             try:
-                packer.add(digest, contents.read(digest))
+                packer.add(digests[at], b"".join(stream))
             except Damaged:
-                damaged.add(digest)
+                damaged.add(digests[at])
         packer.flush()
     discard(database, damaged)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from opendot.history.states import ROOT, Why, ancestors, within
+from opendot.history.states import ROOT, Why, ancestors, with_ancestors, within
 
 _DEPENDENCIES = frozenset({"node_modules", ".pnpm-store"})
 _CACHES = frozenset(
@@ -33,9 +33,10 @@ def in_cache(path: str) -> bool:
     return not _CACHES.isdisjoint(path.split("/"))
 
 
-def demanded(path: str, targets: Collection[str]) -> bool:
-    """Whether an action on `targets` reaches into this folder, or takes it along."""
-    return within(path, targets) or any(target.startswith(f"{path}/") for target in targets)
+def demand(targets: Collection[str]) -> Callable[[str], bool]:
+    """Tells whether an action on `targets` reaches into a folder, or takes it along."""
+    named, reached = set(targets), with_ancestors(targets)
+    return lambda folder: folder in reached or within(folder, named)
 
 
 def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:

@@ -13,7 +13,7 @@ from msgspec import msgpack
 from opendot.history import git
 from opendot.history.capture import Capture, lstat, settled
 from opendot.history.index import NO_ROW, Index, Row
-from opendot.history.scope import Scope, demanded
+from opendot.history.scope import Scope, demand
 from opendot.history.states import (
     ABSENT,
     ROOT,
@@ -65,6 +65,7 @@ class Snapshot:
         self.restart()
 
     def restart(self) -> None:
+        self._demanded = demand(self.targets)
         self.rows: dict[str, Row] = {}
         self.changes: dict[str, Change] = {}
         self.new_link = False
@@ -178,7 +179,7 @@ class Snapshot:
 
     def _compare_folder(self, path: str, info: os.stat_result, row: Row, quiet: bool) -> bool:
         old = row[0]
-        wanted = old.kind is Kind.FOLDER or old.why is Why.UNREADABLE or demanded(path, self.targets)
+        wanted = old.kind is Kind.FOLDER or old.why is Why.UNREADABLE or self._demanded(path)
         why = self.scope.leaves_out(path, wanted=wanted)
         if why is None and not os.access(self.scope.full(path), os.R_OK | os.X_OK):
             why = Why.UNREADABLE  # its rows stay, to be compared once it can be read again

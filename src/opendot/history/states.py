@@ -5,7 +5,7 @@ Paths are relative to the workspace, with `.` for the workspace itself. A path o
 
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum, StrEnum
 from typing import Literal
 
@@ -144,6 +144,15 @@ def ancestors(path: str) -> Iterator[str]:
     while path not in (ROOT, "/"):
         path = parent(path)
         yield path
+
+
+def with_ancestors(paths: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for path in paths:
+        while path not in found:
+            found.add(path)
+            path = parent(path)
+    return found
 
 
 def within(path: str, folders: Collection[str]) -> bool:

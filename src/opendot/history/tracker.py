@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from opendot.history.capture import Capture, Storing
 from opendot.history.database import Database
 from opendot.history.index import Index
-from opendot.history.scope import Scope, demanded
+from opendot.history.scope import Scope, demand
 from opendot.history.snapshot import Snapshot, TooBig
 from opendot.history.states import ROOT, Kind, Why, ancestors
 from opendot.history.watcher import Watcher, open_watcher
@@ -109,7 +109,7 @@ class Tracker:
             doubted |= touched.paths
             if not scan:
                 # No event tells of a write through another name, or of work inside a folder that is left out.
-                unwatched = {**self.index.linked(), **self.index.uncaptured(Why.DEPENDENCY, Why.SKIPPED)}
+                unwatched = *self._touched_links(), *self.index.uncaptured(Why.DEPENDENCY, Why.SKIPPED)
                 snapshot.visit({ROOT, *doubted, *unwatched}, touched.folders)
         if touched is None or scan or snapshot.new_link:
             snapshot.restart()
@@ -119,12 +119,22 @@ class Tracker:
         yield snapshot
         self._epoch = self.index.epoch if self._watcher else None
 
+    def _touched_links(self) -> Iterator[str]:
+        """uv and pnpm link whole dependency folders from their caches, so there can be very many."""
+        root = self.scope.root
+        for path, ctime in self.index.linked_ctimes():
+            try:
+                if os.lstat(f"{root}/{path}").st_ctime_ns != ctime:
+                    yield path
+            except OSError:
+                yield path
+
     def _doubted(self, targets: Collection[str]) -> set[str]:
         """Paths to look at even if nothing touched them."""
         doubted = set(targets)
         if targets:
             left_out = self.index.uncaptured(Why.DEPENDENCY, Why.CACHE, Why.NO_ROOM)
-            doubted.update(path for path in left_out if demanded(path, targets))
+            doubted.update(filter(demand(targets), left_out))
         if not self._scanned:
             doubted.update(self.index.uncaptured(Why.NO_ROOM))
             self._drop_lost_packs()

@@ -17,7 +17,19 @@ from opendot.history.plan import UNSAVED, Plan
 from opendot.history.recorder import Recorder
 from opendot.history.records import Record, label
 from opendot.history.selection import Selection, Selector, came_before, select, spared_note
-from opendot.history.states import ROOT, Change, Kind, State, Why, child, parent, top_down, within
+from opendot.history.states import (
+    ROOT,
+    Change,
+    Kind,
+    State,
+    Why,
+    ancestors,
+    child,
+    parent,
+    top_down,
+    with_ancestors,
+    within,
+)
 from opendot.history.steps import arrange
 from opendot.phrases import count, some
 
@@ -125,12 +137,17 @@ def _reach(recorder: Recorder, selection: Selection) -> tuple[set[str], set[str]
 def _plan(
     recorder: Recorder, selection: Selection, selector: Selector, capture: Capture, unrecorded: list[Change]
 ) -> Plan:
+    unrecorded_under: dict[str, list[Change]] = {}
+    for change in unrecorded:
+        for path in (change.path, *ancestors(change.path)):
+            unrecorded_under.setdefault(path, []).append(change)
+
     def later(paths: Collection[str], since: int) -> dict[str, State]:
         then: dict[str, State] = {}
         for _, change in recorder.ledger.changes_under(paths, since):
             then.setdefault(change.path, change.before)
-        for change in unrecorded:
-            if within(change.path, paths):
+        for path in paths:
+            for change in unrecorded_under.get(path, ()):
                 then.setdefault(change.path, change.before)
         return then
 
@@ -181,6 +198,20 @@ def _replaces_outside_edits(selection: Selection, plan: Plan) -> bool:
     return any(position in outside and change.path in plan.targets for position, change in selection.changes)
 
 
+def _stale_dependencies(plan: Plan) -> list[str]:
+    installed = {
+        path: child(parent(path), name)
+        for path in plan.targets
+        if (name := LOCK_FILES.get(path.rpartition("/")[2]))
+    }
+    restored = with_ancestors(plan.targets) if installed else ()
+    return [
+        f"{path} changed but {folder} did not. Reinstall your dependencies to match."
+        for path, folder in installed.items()
+        if folder not in restored and os.path.isdir(plan.disk.scope.full(folder))
+    ]
+
+
 def _notes(
     recorder: Recorder, selection: Selection, selector: Selector, plan: Plan, *, known: bool
 ) -> tuple[str, ...]:
@@ -204,12 +235,7 @@ def _notes(
         notes += [
             f"Not taken back from {label(record.id)}: {escape}." for escape in record.escapes if record.id
         ]
-    for path in plan.targets:
-        if name := LOCK_FILES.get(path.rpartition("/")[2]):
-            folder = child(parent(path), name)
-            restored = any(within(other, {folder}) for other in plan.targets)
-            if not restored and os.path.isdir(plan.disk.scope.full(folder)):
-                notes.append(f"{path} changed but {folder} did not. Reinstall your dependencies to match.")
+    notes += _stale_dependencies(plan)
     first = selection.records[0] if selection.records else None
     if first and first.id and not (selector.exact or selector.paths or selector.only or plan.overruled):
         if recorder.database.value(

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
-from opendot.history.states import ROOT, child
+from opendot.history.states import ROOT, child, within
 
 # On any other file system, another machine or a FUSE daemon can change files with no event.
 _LOCAL = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
@@ -77,6 +77,7 @@ class Watcher:
         """What was touched since the last call, or None if only a scan can tell."""
         touched, sure = Touched(), not self.exhausted
         fresh: dict[str | int, bool] = {}
+        moved = set()
         while events := self._inotify.read(timeout=0):
             for watch, mask, cookie, name in events:
                 if mask & (_OVERFLOW | _UNMOUNT):
@@ -89,24 +90,27 @@ class Watcher:
                         touched.paths.add(folder)
                         sure &= not (folder == ROOT and mask & (_DELETE_SELF | _MOVE_SELF))
                     elif mask & _IS_FOLDER:
-                        self._folder_event(child(folder, name), mask, touched)
+                        (touched.folders if mask & _NAMES else touched.paths).add(child(folder, name))
+                        if mask & _MOVED_FROM:
+                            moved.add(child(folder, name))
                     else:
                         sure &= _file_event(child(folder, name), mask, cookie, touched, fresh)
             if not sure:
                 break
+        if moved:
+            self._unwatch(moved)
         if not sure or any(written and isinstance(key, int) for key, written in fresh.items()):
             return None
         touched.paths.update(self._held_open())
         return touched
 
-    def _folder_event(self, path: str, mask: int, touched: Touched) -> None:
-        (touched.folders if mask & _NAMES else touched.paths).add(path)
-        if mask & _MOVED_FROM:
-            for watch, folder in list(self._folders.items()):
-                if folder == path or folder.startswith(f"{path}/"):
-                    del self._folders[watch]
-                    with suppress(OSError):
-                        self._inotify.rm_watch(watch)
+    def _unwatch(self, moved: set[str]) -> None:
+        """A watch follows its folder, and would go on reporting under the old name."""
+        for watch, folder in list(self._folders.items()):
+            if within(folder, moved):
+                del self._folders[watch]
+                with suppress(OSError):
+                    self._inotify.rm_watch(watch)
 
     def _held_open(self) -> list[str]:
         """Our own open files. Python keeps a mapped file open, and a write to a mapping raises no event."""
