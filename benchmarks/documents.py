@@ -22,6 +22,7 @@ from functools import partial
 from http.server import ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
+from timeit import timeit
 
 import docx
 import openpyxl
@@ -33,6 +34,7 @@ from benchmarks.tools import QuietHandler, milliseconds, tools_in
 
 Call = Callable[..., str]
 Cases = dict[str, Callable[[], object]]
+PEER = "openpyxl, load and save"
 SENTENCE = "The quick brown fox jumps over the lazy dog, for the {}th time."
 
 
@@ -55,7 +57,7 @@ def sheet(root: Path, rows: int, call: Call) -> Cases:
         openpyxl.load_workbook(root / "values.xlsx").save(io.BytesIO())
 
     return {
-        "openpyxl, load and save": load_and_save,
+        PEER: load_and_save,
         "read, first page": partial(call, "read", path="formulas.xlsx"),
         "read_sheet, last rows": partial(
             call, "read_sheet", path="formulas.xlsx", range=f"{rows - 9}:{rows}"
@@ -181,7 +183,10 @@ INPUTS = (
 def measure(root: Path, make: Callable[[Path, int, Call], Cases], size: int, runs: int) -> dict[str, float]:
     root.mkdir()
     with tools_in(root) as call:
-        return {name: milliseconds(runs, case)[0] for name, case in make(root, size, call).items()}
+        return {  # The peer takes too long to be repeated.
+            name: timeit(case, number=1) * 1000 if name == PEER else milliseconds(runs, case)[0]
+            for name, case in make(root, size, call).items()
+        }
 
 
 def main() -> None:

@@ -342,3 +342,14 @@ def test_only_create_sheet_makes_a_missing_workbook(model, project):
     assert not list(project.iterdir())
     model.ok("create_sheet", path="new.xlsx", name="S", rows=[["a", 1]])
     assert values((project / "new.xlsx").read_bytes(), "S") == {"A1": "a", "B1": 1}
+
+
+def test_appended_rows_are_refused_in_a_merged_cell_further_down():
+    def fill(book, sheet):
+        sheet.write("A1", 1)
+        sheet.merge_range("A3:B4", None)
+
+    before = workbook(fill)
+    assert values(append_rows(before, [[2, 3], [4]])[0]) == {"A1": 1, "A2": 2, "B2": 3, "A3": 4}
+    with pytest.raises(OpendotError, match="A4 is part of the merged cell A3:B4"):
+        append_rows(before, [[2], [3], [4]])

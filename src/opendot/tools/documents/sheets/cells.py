@@ -37,9 +37,9 @@ def pattern(name: str, prefix: str = r"(?:\w+:)?") -> re.Pattern[bytes]:
 
 
 def column_pattern(prefix: str, columns: Iterable[int]) -> re.Pattern[bytes]:
-    """Matches a whole cell of one of these columns. The group is its address."""
+    """Matches a whole cell of one of these columns, or with none given of any. The group is its address."""
     names = sorted(map(column_letters, columns))
-    letters = "|".join([*names, *map(str.lower, names)])
+    letters = "|".join([*names, *map(str.lower, names)]) or "[A-Za-z]+"
     tag = rf"""<{prefix}c(?> r="|\s(?:[^>]*?\s)??r\s*=\s*["'])((?:{letters})\d+)[^>]*+>"""
     return re.compile(rf"{tag}(?:(?<=/>)|.*?</{prefix}c>)".encode(), re.DOTALL)
 

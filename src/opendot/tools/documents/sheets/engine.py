@@ -216,7 +216,7 @@ def _without(xml: bytes, prefix: str, areas: list[Area]) -> bytes:
         for column in range(left, right + 1):
             columns.add(column)
             gone.update(map(f"{column_letters(column)}%d".encode().__mod__, range(top, bottom + 1)))
-    cells = column_pattern(prefix, columns)
+    cells = column_pattern(prefix, columns if len(columns) <= _FEW_COLUMNS else ())
     return cells.sub(lambda cell: b"" if cell[1].upper() in gone else cell[0], xml) if gone else xml
 
 
