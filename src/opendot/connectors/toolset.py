@@ -45,11 +45,11 @@ class Toolset:
         # Naming a source brings in all its schemas, unless there are so many that searching is cheaper.
         relevant = rf"(?i)\b{re.escape(self._source)}\b" if len(offered) <= _FEW_TOOLS else None
         room = _NAME_LIMIT - len(self._prefix)
-        descriptions: dict[str, str] = {}
+        tools: dict[str, Tool] = {}
         # Names that are valid as they stand go first, so that a rewritten name never takes their place.
         for remote in sorted(offered, key=lambda remote: _plain(remote.name) != remote.name):
             ending = _plain(remote.name)
-            if not 0 < len(ending) <= room or self._prefix + ending in descriptions:
+            if not 0 < len(ending) <= room or self._prefix + ending in tools:
                 ending = _marked(ending, remote.name, room)
             tool = Tool(
                 name=self._prefix + ending,
@@ -60,11 +60,9 @@ class Toolset:
                 effect="external",
                 relevant=relevant,
             )
-            self._registry.add_tool(tool)
-            descriptions[tool.name] = tool.description
-        for gone in self.descriptions.keys() - descriptions.keys():
-            self._registry.remove_tool(gone)
-        self.descriptions = descriptions
+            tools[tool.name] = tool
+        self._registry.replace_tools(self.descriptions.keys() - tools.keys(), tools.values())
+        self.descriptions = {name: tool.description for name, tool in tools.items()}
 
 
 def label(source: str) -> str:
