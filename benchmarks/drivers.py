@@ -204,7 +204,7 @@ class Http:
         self.session = await self.client.load(id)
 
     async def replay(self):
-        await self.client.link.request("GET", f"/sessions/{self.session.id}/events", {})
+        await self.client.link.request(object, "GET", f"/sessions/{self.session.id}/events", {})
 
     async def log(self, last):
         await self.client.log(last=last)

@@ -150,6 +150,12 @@ async def test_the_debug_log_has_the_traffic_and_not_the_token(url, caplog):
     assert TOKEN not in caplog.text
 
 
+async def test_an_answer_of_another_shape_is_a_protocol_error(url):
+    async with Client.connect(url, TOKEN) as client:
+        with pytest.raises(ProtocolError, match="not as expected"):
+            await client.call(int, "log")
+
+
 async def test_each_way_of_not_reaching_a_server_has_its_error(url, model):
     for address, token, error in [
         (closed_port_url(), TOKEN, ConnectionFailed),

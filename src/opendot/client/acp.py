@@ -13,7 +13,7 @@ from acp.connection import Connection
 from opendot.agent.events import Event
 from opendot.client.errors import ConnectionFailed, ProtocolError, SessionError
 from opendot.client.link import GRACE_SECONDS, log
-from opendot.client.values import Approval, Decision, Problem, parsed
+from opendot.client.values import Approval, Decision, Problem, T, parsed
 
 _INVALID_PARAMS = -32602
 _MOST_UNREAD = 256
@@ -32,19 +32,22 @@ class AcpLink:
         self._answers: dict[str, asyncio.Future[Decision]] = {}
         self._closed = False
 
-    async def call(self, name: str, session: str | None, fields: dict[str, Any]) -> object:
+    async def call(self, kind: type[T], name: str, session: str | None, fields: dict[str, Any]) -> T:
+        return parsed(await self._call(name, session, fields), kind)
+
+    async def _call(self, name: str, session: str | None, fields: dict[str, Any]) -> object:
         place = {"cwd": self._cwd, "mcpServers": []}
         match name:
             case "create":
                 session = parsed((await self._request("session/new", place)).get("sessionId"), str)
                 try:
-                    return await self.call("session", session, fields)
+                    return await self._call("session", session, fields)
                 except SessionError:
-                    await self.call("close", session, {})
+                    await self._call("close", session, {})
                     raise
             case "load":
                 await self._request("session/resume", {**place, "sessionId": session})
-                return await self.call("session", session, {})
+                return await self._call("session", session, {})
             case "list":
                 listing = await self._request("session/list", {"cwd": self._cwd})
                 found = parsed(listing.get("sessions"), list[dict[str, Any]])
@@ -83,7 +86,7 @@ class AcpLink:
         finally:
             try:
                 if not prompting.done() and not self._closed:
-                    await self.call("cancel", session, {})
+                    await self._call("cancel", session, {})
                     await asyncio.wait([prompting], timeout=GRACE_SECONDS)
             finally:
                 del self._inboxes[session]

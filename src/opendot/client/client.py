@@ -133,8 +133,8 @@ class Client:
 
     async def call(self, kind: type[T], name: str, session: str | None = None, /, **fields: Any) -> T:
         async with limit(self.timeout, f"The request ({name})"):
-            answer = await self.link.call(name, session, {k: v for k, v in fields.items() if v is not None})
-        return values.parsed(answer, kind)
+            given = {key: value for key, value in fields.items() if value is not None}
+            return await self.link.call(kind, name, session, given)
 
 
 def _fields(selectors: Selectors) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import msgspec
 from opendot.agent.events import Event
 from opendot.client.errors import ClientError, ConnectionFailed, ProtocolError, SessionError, TimedOut
 from opendot.client.link import GRACE_SECONDS, log
-from opendot.client.values import Approval, Decision, Described, Problem, parsed
+from opendot.client.values import Approval, Decision, Described, Problem, T, parsed, unexpected
 
 _ROUTES = {
     "create": ("POST", "/sessions"),
@@ -60,9 +60,10 @@ class HttpLink:
                 trust_env=url.lower().startswith("https:"),
             )
 
-    async def call(self, name: str, session: str | None, fields: dict[str, Any]) -> object:
+    async def call(self, kind: type[T], name: str, session: str | None, fields: dict[str, Any]) -> T:
         method, path = _ROUTES[name]
-        return await self.request(method, path.format(session=_segment(session), id=fields.get("id")), fields)
+        path = path.format(session=_segment(session), id=fields.get("id"))
+        return await self.request(kind, method, path, fields)
 
     async def turn(
         self, session: str, text: str, context: str, *, ask: bool
@@ -82,13 +83,13 @@ class HttpLink:
         """The server stops a turn whose stream has closed. Until it has, another message would be refused."""
         with suppress(ClientError, TimeoutError):
             async with asyncio.timeout(GRACE_SECONDS):
-                while parsed(await self.call("load", session, {}), Described).running:
+                while (await self.call(Described, "load", session, {})).running:
                     await asyncio.sleep(_POLL_SECONDS)
 
     async def answer(self, session: str, approval: Approval, decision: Decision) -> None:
         path = f"/sessions/{_segment(session)}/approvals/{_segment(approval.id)}"
         try:
-            await self.request("POST", path, msgspec.to_builtins(decision))
+            await self.request(object, "POST", path, msgspec.to_builtins(decision))
         except SessionError as error:
             if error.code != "not_found":  # the turn was cancelled meanwhile, as its stream will tell
                 raise
@@ -115,12 +116,12 @@ class HttpLink:
                                 log.debug("<- %s", line[5:].decode(errors="replace").strip())
                                 yield parsed(json.loads(line[5:]), dict[str, Any])
 
-    async def request(self, method: str, path: str, fields: dict[str, Any]) -> object:
+    async def request(self, kind: type[T], method: str, path: str, fields: dict[str, Any]) -> T:
         with self._translated():
             async with aclosing(await self._send(method, path, fields)) as response:
                 body = await response.aread()
             log.debug("<- %s", response.text)
-            return json.loads(body) if body else None
+            return msgspec.json.decode(body or b"null", type=kind)
 
     async def _send(self, method: str, path: str, fields: dict[str, Any], **options: Any) -> httpx.Response:
         if self._http.is_closed:
@@ -152,7 +153,9 @@ class HttpLink:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             hint = "For a self-signed certificate, pass ca_file=." if "CERTIFICATE" in str(error) else ""
             raise ConnectionFailed(f"The connection to {self._url} failed: {error!r}.", hint) from error
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        except msgspec.ValidationError as error:
+            raise unexpected(error) from None
+        except (json.JSONDecodeError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise ProtocolError(f"{self._url} did not answer in JSON.") from error
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from typing import Any, Protocol
 
 from opendot.agent.events import Event
-from opendot.client.values import Approval, Decision
+from opendot.client.values import Approval, Decision, T
 
 log = logging.getLogger("opendot.client")
 
@@ -14,8 +14,8 @@ GRACE_SECONDS = 10.0
 
 
 class Link(Protocol):
-    async def call(self, name: str, session: str | None, fields: dict[str, Any]) -> object:
-        """`name` is one of the table in `http.py`. The answer is in the shape that the HTTP API gives it."""
+    async def call(self, kind: type[T], name: str, session: str | None, fields: dict[str, Any]) -> T:
+        """`name` is one of the table in `http.py`. `kind` has the shape of the HTTP API's answer."""
 
     def turn(
         self, session: str, text: str, context: str, *, ask: bool

@@ -119,9 +119,11 @@ def parsed(data: object, kind: type[T]) -> T:
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        raise ProtocolError(
-            f"The answer is not as expected: {error}.", "Check that the versions match."
-        ) from None
+        raise unexpected(error) from None
+
+
+def unexpected(error: msgspec.ValidationError) -> ProtocolError:
+    return ProtocolError(f"The answer is not as expected: {error}.", "Check that the versions match.")
 
 
 def checked(outcome: TurnFinished) -> TurnFinished:
