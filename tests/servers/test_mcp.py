@@ -235,9 +235,11 @@ async def test_the_log_puts_a_users_files_before_a_repositorys(agent):
         ]
 
 
-@pytest.mark.parametrize("options", [{"deny": ["private.txt"]}])
+@pytest.mark.parametrize("options", [{"deny": ["private.txt", "./~/notes.txt"]}])
 async def test_a_diff_does_not_show_a_model_what_it_may_not_read(agent, project):
     with agent.workspace.action("by the user"):
+        (project / "~").mkdir()
+        (project / "~/notes.txt").write_text("the combination, in a folder that is not the home")
         (project / "private.txt").write_text("the combination")
     async with connected(agent) as client:
         assert (await client.call_tool("read", {"path": "private.txt"})).is_error

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from opendot.history.diff import FileDiff
 from opendot.phrases import some
-from opendot.servers.ledger.replies import PATHS_SHOWN, Diffs, Entry, File, Moved, Reply, Timeline
+from opendot.servers.ledger.replies import PATHS_SHOWN, Diffs, Moved, Reply, Timeline
 from opendot.servers.ledger.rights import permitted, readable
 from opendot.servers.runs import finish
 from opendot.servers.wire import Input, encodable
@@ -48,8 +48,8 @@ class Log(Operation[Timeline]):
     """How many of the newest."""
 
     def _perform(self, workspace: Workspace, caller: Caller) -> Timeline:
-        records = workspace.log(self.all, last=self.last)
-        return Timeline(records=[Entry.of(record) for record in records], here=workspace.here())
+        records = [record.as_json() for record in workspace.log(self.all, last=self.last)]
+        return Timeline(records=encodable(records), here=workspace.here())
 
 
 class Show(Operation[Diffs]):
@@ -142,5 +142,6 @@ OPERATIONS: dict[str, type[Operation[Any]]] = {
 }
 
 
-def _files(diffs: list[FileDiff], workspace: Workspace, caller: Caller) -> list[File]:
-    return [File(**encodable({**vars(diff), "text": readable(diff, workspace, caller)})) for diff in diffs]
+def _files(diffs: list[FileDiff], workspace: Workspace, caller: Caller) -> Any:
+    """The fields of each `File`."""
+    return encodable([{**vars(diff), "text": readable(diff, workspace, caller)} for diff in diffs])

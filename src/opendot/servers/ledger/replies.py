@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from opendot.history.listing import listed
-from opendot.history.records import Record, label
+from opendot.history.records import label
 from opendot.history.undoing import Restored
 from opendot.servers.wire import encodable, visible
 
@@ -37,10 +37,6 @@ class Entry(BaseModel, extra="allow"):
     escapes: list[str]
     session: str | None
     turn: int | None
-
-    @classmethod
-    def of(cls, record: Record) -> "Entry":
-        return cls(**encodable(record.as_json()))
 
 
 class Timeline(Reply):

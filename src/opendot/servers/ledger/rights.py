@@ -1,5 +1,6 @@
 """What a client may do and see through the ledger. A model may do less than a person."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -63,6 +64,7 @@ def readable(diff: FileDiff, workspace: Workspace, caller: Caller) -> str:
     """The diff's text. History is no way for a model to see a file that it may not read, or a key."""
     if not caller.by_model:
         return diff.text
-    if workspace.may_read(diff.path, caller=replace(caller, tool="read")):
+    # In full, or a folder named `~` would be taken for the home.
+    if workspace.may_read(os.path.join(workspace.root, diff.path), caller=replace(caller, tool="read")):
         return workspace.mask(diff.text)
     return f"# {diff.path}: {diff.change}, and may not be read\n"
