@@ -1,5 +1,6 @@
 """Runs the application on a socket until it is told to stop."""
 
+import asyncio
 import ipaddress
 import os
 import secrets
@@ -7,7 +8,9 @@ import signal
 import socket
 import ssl
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from types import FrameType
 
 import uvicorn
 
@@ -21,11 +24,24 @@ _GRACE_SECONDS = 5
 
 
 class Server(uvicorn.Server):
-    """Interrupts the turns first, since their streams would hold up the shutdown."""
+    """Rests while idle. To stop, it interrupts the turns first, since their streams would hold that up."""
 
     def __init__(self, config: uvicorn.Config, sessions: Sessions) -> None:
         super().__init__(config)
         self._sessions = sessions
+        self._wake: Callable[[], object] = lambda: None
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own looks for a signal ten times a second. This one wakes once, for the `Date` header."""
+        loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+        self._wake = lambda: loop.call_soon_threadsafe(signalled.set)
+        while not await self.on_tick(0):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(signalled.wait(), 1)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        self._wake()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for agent in self._sessions.open.values():
