@@ -100,3 +100,12 @@ def test_the_model_sees_the_users_skills_in_a_catalogue_of_bounded_size(project,
     assert tool.core
     assert "\ns99: long long" in tool.description
     assert len(tool.description) < 7000
+
+
+def test_a_skill_lists_its_first_files_in_order_and_no_hidden_or_linked_folder(project, mine):
+    many = [f"many/{number:02d}" for number in range(60)]
+    for name in ["SKILL.md", "a/z.txt", "a.txt", ".git/config", "a/.hidden", *many]:
+        put(mine / "forms" / name, "Fill it in.")
+    (mine / "forms/linked").symlink_to("a")
+    listed = discovered(project)["forms"].render().partition("file=...): ")[2]
+    assert listed.split(", ") == ["a/z.txt", "a.txt", *many[:48], "..."]

@@ -46,9 +46,8 @@ def choose(personas: Mapping[str, Persona], name: str) -> Persona:
 
 def _from_page(page: pages.Page) -> Persona:
     # Other programs' keys are let through, but a misspelt `tools` would quietly enable every tool.
-    for key in page.fields:
-        meant = ["tools"] if "tool" in key else get_close_matches(key, _KEYS, n=1, cutoff=0.8)
-        if meant and key not in _KEYS:
+    for key in (key for key in page.fields if key not in _KEYS):
+        if meant := ["tools"] if "tool" in key else get_close_matches(key, _KEYS, n=1, cutoff=0.8):
             raise OpendotError(f"{page.path}: `{key}` is not known.", f"Did you mean `{meant[0]}`?")
     return Persona(page.name, page.description, page.body, page.text("model"), page.names("tools"))
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -43,8 +44,8 @@ class Skill:
     def _file_list(self) -> str:
         if not self.folder:
             return ""
-        names = [str(path.relative_to(self.folder)) for path in files_under(self.folder, "")]
-        names = [name for name in names if name != self.path.name]
+        others = (path for path in files_under(self.folder, "") if path != self.path)
+        names = [str(path.relative_to(self.folder)) for path in islice(others, _FILES_LISTED + 1)]
         if not names:
             return ""
         listed = ", ".join(names[:_FILES_LISTED]) + (", ..." if len(names) > _FILES_LISTED else "")

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +50,13 @@ def decode(data: bytes, path: Path | str) -> str:
         ) from None
 
 
-def files_under(folder: Path, suffix: str) -> list[Path]:
+def files_under(folder: Path, suffix: str) -> Iterator[Path]:
     """The files with this suffix at any depth, in order. Hidden ones and linked subfolders are left out."""
-    found = []
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if name.lower().endswith(suffix) and name[0] != "."]
-    return sorted(found)
+    _, subfolders, files = next(os.walk(folder), ("", [], []))
+    inner = {name for name in subfolders if not os.path.islink(folder / name)}
+    for name in sorted([*inner, *(name for name in files if name.lower().endswith(suffix))]):
+        if name[0] != ".":
+            yield from files_under(folder / name, suffix) if name in inner else [folder / name]
 
 
 def is_own_markdown(path: Path, root: Path) -> bool:
