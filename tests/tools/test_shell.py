@@ -22,6 +22,12 @@ def test_many_changes_and_a_repositorys_own_files_are_summed_up(model):
     assert "added .git/, f10" in text and "26 other paths" in text and "HEAD" not in text
 
 
+def test_a_denied_file_is_not_named_even_in_a_folder_called_tilde(model_with, files, project):
+    files({"make.sh": "mkdir './~'; touch './~/secret'"})
+    text = model_with(deny=("./~/secret",), yes=True).ok("shell", command="sh make.sh")
+    assert (project / "~/secret").exists() and "secret" not in text
+
+
 def test_a_failure_keeps_its_output_and_status(model):
     assert model.fails("shell", command="echo oops >&2; exit 7").startswith("oops\n[Exit status 7]")
 

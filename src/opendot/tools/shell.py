@@ -108,7 +108,9 @@ def _changes(context: Context, changes: Sequence["Change"]) -> str:
         above, repository, within = f"/{change.path}/".partition("/.git/")
         if repository:
             named.setdefault(f"{above}/.git/".lstrip("/"), "modified" if within else change.change)
-        elif len(named) < _NAMED_PATHS and workspace.may_read(change.path, caller=context.caller):
+        elif len(named) < _NAMED_PATHS and workspace.may_read(
+            workspace.root / change.path, caller=context.caller
+        ):
             named[change.path] = change.change
         else:
             others += 1
