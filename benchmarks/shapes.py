@@ -51,7 +51,12 @@ def one_file(root, megabytes):
     first, size = process(root, "run", "true"), size_on_disk(store)
     change = process(root, "run", "printf x | dd of=data bs=1 seek=999999 conv=notrunc")
     added, undo = size_on_disk(store) - size, process(root, "undo")
-    figures = {"first": first[0], "change a byte": change[0], "undo": undo[0]}
+    copy = timed(
+        lambda: subprocess.run("cp data copy; sync copy; mv copy data", shell=True, cwd=root, check=True)
+    )
+    process(root, "run", "mv data moved")
+    figures = {"first": first[0], "change a byte": change[0], "undo": undo[0], "cp, sync and mv": copy}
+    figures["undo a move"] = process(root, "undo")[0]
     return figures | {"MB added": added / 1e6, "peak MB": max(first[1], change[1], undo[1])}
 
 
