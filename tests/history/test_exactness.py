@@ -229,6 +229,16 @@ def test_a_moved_file_is_copied_back_where_it_cannot_be_linked(ws, monkeypatch):
     assert walk(ws.root) == before
 
 
+def test_no_name_is_made_for_another_users_file_in_a_sticky_folder(ws, monkeypatch):
+    make(ws.root, {"shared/mine/a": "one"})
+    (ws.root / "shared").chmod(0o1777)
+    before, inode = walk(ws.root), (ws.root / "shared/mine/a").stat().st_ino
+    act(ws, "mv shared/mine shared/other")
+    monkeypatch.setattr(os, "geteuid", lambda: 4242)
+    ws.undo()
+    assert walk(ws.root) == before and (ws.root / "shared/mine/a").stat().st_ino != inode
+
+
 def test_closed_unreadable_and_special_files_neither_hang_nor_vanish(as_ordinary_user):
     def story(root):
         make(

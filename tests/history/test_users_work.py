@@ -262,7 +262,14 @@ def test_a_save_in_the_middle_of_an_undo_is_not_overwritten(ws, monkeypatch):
     assert walk(ws.root).keys() == {"a", "b"} and (text(ws, "a"), text(ws, "b")) == ("just saved", "base")
 
 
-@pytest.mark.parametrize("save", ["printf 'just saved' > b", "printf 'just saved' > t; mv t b"])
+@pytest.mark.parametrize(
+    "save",
+    [
+        "printf mine > b",
+        "printf mine > t; mv t b",
+        "sleep 0.05; cp -p b ../t; printf mine > b; touch -r ../t b",
+    ],
+)
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_save_while_a_file_is_being_moved_back_is_kept(ws, monkeypatch, save, order):
     from opendot.history.restore import Restore
@@ -273,7 +280,7 @@ def test_a_save_while_a_file_is_being_moved_back_is_kept(ws, monkeypatch, save, 
     monkeypatch.setattr(Restore, "stage", lambda *given: [each(*given) for each in both])
     with pytest.raises(OpendotError, match="that very moment"):
         ws.undo()
-    assert walk(ws.root).keys() == {"b"} and text(ws, "b") == "just saved"
+    assert walk(ws.root).keys() == {"b"} and text(ws, "b") == "mine"
     monkeypatch.setattr(Restore, "stage", both[::order][0])
     ws.undo(force=True)
     assert walk(ws.root).keys() == {"a"} and text(ws, "a") == "base"

@@ -28,7 +28,7 @@ def carry_out(entry: Entry, steps: list[Step], marks: list[Mark], disk: Disk, tr
     with database.transaction():
         disk.capture.flush()
         database.set_fact("journal", journal)
-    restore = Restore(journal, disk.scope, disk.capture.contents)
+    restore = Restore(journal, disk)
     with ExitStack() as until_recorded:
         with restore.folders_open():
             try:
@@ -43,7 +43,7 @@ def carry_out(entry: Entry, steps: list[Step], marks: list[Mark], disk: Disk, tr
                     ) from error
                 raise
             until_recorded.enter_context(_deaf_to_ctrl_c())
-            _switch(restore, steps, disk)
+            _switch(restore, steps)
         restore.set_folder_modes(steps)
         position = _record(journal, restore.failed, tracker)
     if restore.failed:
@@ -67,9 +67,9 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
-def _switch(restore: Restore, steps: list[Step], disk: Disk) -> None:
+def _switch(restore: Restore, steps: list[Step]) -> None:
     try:
-        restore.switch(steps, disk.ctimes)
+        restore.switch(steps)
     except Torn as error:
         raise OpendotError(
             f"Could not finish writing {error.filename}: {error.strerror}. Its content is safe in the store.",
@@ -83,7 +83,7 @@ def resume(journal: Journal, tracker: Tracker) -> int:
     """Finishes what was cut off. A path that the user has changed since is left as they made it."""
     with closing(Storing(tracker.index.database, None, verify=True)) as capture:
         disk = Disk(tracker.scope, capture)
-        restore = Restore(journal, tracker.scope, capture.contents)
+        restore = Restore(journal, disk)
         with restore.folders_open():
             restore.sweep()
             steps = [rest for step in journal.steps if (rest := _rest_of(step, disk, restore))]
@@ -99,7 +99,7 @@ def resume(journal: Journal, tracker: Tracker) -> int:
                     (step.path, str(error)) for step in steps if not step.before.same(step.after)
                 )
                 steps = []
-            _switch(restore, steps, disk)
+            _switch(restore, steps)
         restore.set_folder_modes(steps)
     return _record(replace(journal, entry=replace(journal.entry, interrupted=True)), restore.failed, tracker)
 

@@ -20,7 +20,8 @@ import msgspec
 
 from opendot.history import durable
 from opendot.history.capture import lstat
-from opendot.history.contents import Contents, Damaged
+from opendot.history.contents import Damaged
+from opendot.history.disk import Disk
 from opendot.history.ledger import Mark
 from opendot.history.plan import DEFAULT_MODE
 from opendot.history.records import Entry
@@ -63,17 +64,17 @@ class Torn(OSError):
 
 
 class Restore:
-    def __init__(self, journal: Journal, scope: Scope, contents: Contents) -> None:
-        self._journal, self._scope, self._contents = journal, scope, contents
+    def __init__(self, journal: Journal, disk: Disk) -> None:
+        scope, self._journal, self._contents = disk.scope, journal, disk.capture.contents
         self._full = scope.full
         self._temporary = {
             step.path: f"{scope.full(journal.staging[parent(step.path)])}/.opendot-{journal.token}-{number}"
             for number, step in enumerate(journal.steps)
             if step.how in (How.REPLACE, How.LINK, How.IN_PLACE) and step.after.kind in (Kind.FILE, Kind.LINK)
         }
-        self._ctimes: dict[str, int] = {}
-        self._moved_from: dict[str, str] = {}
-        self._linked: set[str] = set()
+        self._ctimes = disk.ctimes
+        """From when each path was stored."""
+        self._moved_from: dict[str, Step] = {}
         self.failed: dict[str, str] = {}
 
     def sweep(self) -> None:
@@ -99,10 +100,10 @@ class Restore:
     def stage(self, steps: list[Step]) -> None:
         """A file that was only moved is given a second name, which copies nothing and keeps all that it has."""
         self._moved_from = moves(steps)
-        sources = {step.path: step.source for step in steps if step.how is How.LINK} | self._moved_from
+        linked = {step.path for step in steps if step.how is How.LINK}.union(self._moved_from)
         staged = [step for step in steps if step.path in self._temporary]
-        files = [step for step in staged if step.after.kind is Kind.FILE and step.path not in sources]
-        rest = [(step, None) for step in staged if step.after.kind is Kind.LINK or step.path in sources]
+        files = [step for step in staged if step.after.kind is Kind.FILE and step.path not in linked]
+        rest = [(step, None) for step in staged if step.after.kind is Kind.LINK or step.path in linked]
         streams = self._contents.streams([step.after.data for step in files])
         written: dict[str, str] = {}
         for step, stream in chain(((files[at], stream) for at, stream in streams), rest):
@@ -113,7 +114,7 @@ class Restore:
                     with suppress(OSError):
                         os.lchown(temporary, step.after.owner, step.after.group)
                     continue
-                if stream or not self._link(sources[step.path], temporary, written):
+                if stream or not self._link(step, temporary, written):
                     self._write(step, temporary, stream or self._contents.stream(step.after.data))
                 written[step.path] = temporary
             except Damaged as error:
@@ -122,14 +123,19 @@ class Restore:
                 raise OSError(error.errno, error.strerror, step.path) from error
         durable.sync(written.values())
 
-    def _link(self, source: str, temporary: str, written: dict[str, str]) -> bool:
+    def _link(self, step: Step, temporary: str, written: dict[str, str]) -> bool:
         """False where a link cannot be made, and a copy has to do."""
         try:
-            os.link(written.get(source) or self._full(source), temporary)
+            if not _may_remove(step.after, os.path.dirname(temporary)):
+                return False
+            if going := self._moved_from.get(step.path):
+                self._confirm(going, going.before)
+                os.link(self._full(going.path), temporary)
+                self._ctimes[going.path] = os.lstat(temporary).st_ctime_ns
+            else:
+                os.link(written.get(step.source) or self._full(step.source), temporary)
         except OSError:
             return False
-        if source not in written:
-            self._linked.add(source)
         return True
 
     def _write(self, step: Step, temporary: str, stream: Iterator[memoryview]) -> None:
@@ -148,9 +154,8 @@ class Restore:
         finally:
             os.close(handle)
 
-    def switch(self, steps: list[Step], ctimes: dict[str, int]) -> None:
-        """Goes on past a path that fails, and notes it in `failed`. `ctimes` are from when each was stored."""
-        self._ctimes = ctimes
+    def switch(self, steps: list[Step]) -> None:
+        """Goes on past a path that fails, and notes it in `failed`."""
         going = [
             step
             for step in steps
@@ -211,8 +216,7 @@ class Restore:
                 before.mtime,
             )
             # Our own work on one name of a file moves the ctime of all.
-            if before.links == 1 and step.path not in self._linked:
-                unchanged &= info.st_ctime_ns == self._ctimes.get(step.path)
+            unchanged &= before.links > 1 or info.st_ctime_ns == self._ctimes.get(step.path)
         if not unchanged:
             raise OSError("it changed at that very moment")
 
@@ -227,8 +231,8 @@ class Restore:
         path = self._full(step.path)
         if self.failed and any(folder in self.failed for folder in ancestors(step.path)):
             raise OSError("the folder above it could not be restored")
-        if self._moved_from.get(step.path) in self.failed:  # or one file would be left with two names
-            raise OSError("it could not be moved back")
+        if (going := self._moved_from.get(step.path)) and going.path in self.failed:
+            raise OSError("it could not be moved back")  # or one file would be left with two names
         if step.after.kind is Kind.FOLDER:
             if step.how is not How.MODE:
                 os.mkdir(path, 0o777 if step.after.mode == DEFAULT_MODE else 0o700)
@@ -258,6 +262,15 @@ class Restore:
 
 def _replaces_a_file(step: Step) -> bool:
     return step.how in (How.REPLACE, How.LINK) and step.before.kind is step.after.kind is Kind.FILE
+
+
+def _may_remove(file: State, folder: str) -> bool:
+    """In a sticky folder, a name for another user's file can be made but not taken away."""
+    user = os.geteuid()
+    if user in (0, file.owner):
+        return True
+    info = os.stat(folder)
+    return info.st_uid == user or not info.st_mode & stat.S_ISVTX
 
 
 def _is_folder(path: str) -> bool:

@@ -45,15 +45,15 @@ def arrange(targets: dict[str, State], disk: Disk, index: Index) -> list[Step]:
     return sorted(steps.values(), key=lambda step: top_down(step.path))
 
 
-def moves(steps: list[Step]) -> dict[str, str]:
-    """For each path that gets back the very file that another path gives up, that other path."""
+def moves(steps: list[Step]) -> dict[str, Step]:
+    """For each path that gets back the very file that another path gives up, that other path's step."""
 
     def identity(state: State) -> tuple[object, ...]:
         return state.inode, state.mtime, state.data, state.mode, state.owner, state.group
 
     plain = [step for step in steps if step.how is How.REPLACE and step.before.links == 1 == step.after.links]
     going = {
-        identity(step.before): step.path
+        identity(step.before): step
         for step in plain
         if step.before.kind is Kind.FILE and step.after.kind in (Kind.ABSENT, Kind.FOLDER)
     }
