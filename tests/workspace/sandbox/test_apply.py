@@ -1,6 +1,7 @@
 """The copy is changed by a plain shell here, since applying does not care what changed it."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -62,6 +63,46 @@ def test_many_removals_and_replacements_arrive_and_leave_nothing_open(apply, pro
     before = "mkdir -p gone/deep edited; touch gone/deep/{1..200} edited/{1..200}"
     assert apply(before, "rm -r gone; for f in edited/*; do echo new > $f; done") == []
     assert tree(project) == tree(apply.copy.root)
+    assert not held_under(project)
+
+
+@pytest.mark.parametrize(
+    ("before", "sandbox", "user"),
+    [
+        ("seq 9 > f", "echo theirs > f", ""),
+        ("seq 9 > f", "echo theirs >> f", "seq 0 9 > f"),
+        ("", "echo theirs > f", ""),
+    ],
+    ids=["replaced", "merged", "new"],
+)
+@pytest.mark.parametrize("save", ["echo mine > f", "echo mine > new; mv new f"])
+def test_a_save_while_the_sandboxs_version_is_being_written_is_kept(
+    apply, project, monkeypatch, before, sandbox, user, save
+):
+    copy = shutil.copyfileobj
+    monkeypatch.setattr(shutil, "copyfileobj", lambda *files: (copy(*files), sh(project, save)))
+    (notice,) = apply(before, sandbox, user)
+    assert "f.sandbox" in notice
+    assert {file.name: file.read_text() for file in project.iterdir()} == {
+        "f": "mine\n",
+        "f.sandbox": (apply.copy.root / "f").read_text(),
+    }
+
+
+def test_a_save_while_a_deleted_file_is_being_compared_is_kept(apply, project, monkeypatch):
+    monkeypatch.setattr("opendot.workspace.sandbox.apply.writer_of", lambda _: sh(project, "echo mine >> f"))
+    (notice,) = apply("echo 1 > f", "rm f")
+    assert "it was kept" in notice
+    assert (project / "f").read_text() == "1\nmine\n"
+
+
+def test_a_failed_apply_leaves_nothing_open(project, tmp_path):
+    sh(project, "touch gone z")
+    copy = Copy(project, tmp_path / "box", ())
+    sh(copy.root, "rm gone; mkdir made; echo theirs > z")
+    sh(project, "echo mine > z")
+    with pytest.raises(FileNotFoundError):
+        Application(copy, Scope(str(project), ()), lambda _: (project / "made").rmdir()).run(copy.changes())
     assert not held_under(project)
 
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -24,6 +24,7 @@ from opendot.workspace.sandbox.repositories import spare_repositories
 _CHANGED = "was changed here during the run"
 _SKIPPED = "is left out of history, so that no change to it could be undone"
 _OPEN = "is open for writing in a running program"
+_Stamp = tuple[int, ...] | None
 
 
 class Application:
@@ -48,19 +49,19 @@ class Application:
     def run(self, changes: Sequence[Change]) -> None:
         changes = spare_repositories(self._copy, changes, self._notice)
         try:
-            changes = self._spare_databases(changes)
-            for change in reversed(changes):
-                if change.before.kind not in (Kind.ABSENT, change.after.kind):
-                    self._remove(change)
-            for change in changes:
-                if change.after.kind is Kind.FOLDER:
-                    self._make_folder(change)
-                elif change.after.kind is not Kind.ABSENT:
-                    self._put(change)
+            with closing(self._freeing):
+                changes = self._spare_databases(changes)
+                for change in reversed(changes):
+                    if change.before.kind not in (Kind.ABSENT, change.after.kind):
+                        self._remove(change)
+                for change in changes:
+                    if change.after.kind is Kind.FOLDER:
+                        self._make_folder(change)
+                    elif change.after.kind is not Kind.ABSENT:
+                        self._put(change)
         finally:
             for folder in sorted(self._modes, reverse=True):
                 folder.chmod(self._modes[folder])
-            self._freeing.close()
 
     def _spare_databases(self, changes: list[Change]) -> list[Change]:
         """The other changes, after putting the sandbox's version of each database that is in use beside it.
@@ -86,26 +87,31 @@ class Application:
             beside = self._beside(self._folder(parent(base)) / os.path.basename(base))
             for path, state in theirs.items():
                 place = Path(f"{beside}{path.removeprefix(base)}")
-                if not os.path.lexists(place):
-                    self._write(place, self._copy.root / path, state, state.mode)
+                self._write(place, self._copy.root / path, state, state.mode)
             self._tell(base, why, beside)
         return [change for change in changes if change.path not in spared]
 
     def _remove(self, change: Change) -> None:
         place = self._root / change.path
-        if os.path.realpath(place.parent) != str(place.parent) or (now := state_of(place)) is ABSENT:
+        if os.path.realpath(place.parent) != str(place.parent):
+            return
+        seen = _stamp(place)
+        if (now := state_of(place)) is ABSENT:
             return
         if now.kind is Kind.FOLDER and change.before.kind is Kind.FOLDER:
             self._unlock(place.parent)
             if not self._remove_folder(place):
                 self._freeing.settle()  # On NFS a removed file has a name for as long as it is held.
                 self._remove_folder(place)
-        elif (why := self._protected(change.path, now)) is None:
+            return
+        if (why := self._protected(change.path, now)) is None:
             self._unlock(place.parent)
             with self._freeing.later(place):
-                place.unlink()
-        elif change.after is ABSENT and not in_cache(change.path):
-            self._notice(f"{change.path} {why}. The sandbox deleted it; it was kept.")
+                if _stamp(place) == seen:
+                    place.unlink()
+                    return
+        if change.after is ABSENT and not in_cache(change.path):
+            self._notice(f"{change.path} {why or _CHANGED}. The sandbox deleted it; it was kept.")
 
     def _remove_folder(self, place: Path) -> bool:
         """False if it is not empty."""
@@ -128,19 +134,21 @@ class Application:
     def _put(self, change: Change) -> None:
         path, before, after = change.path, change.before, change.after
         place = self._folder(parent(path)) / os.path.basename(path)
+        seen = _stamp(place)
         now, source = state_of(place), self._copy.root / path
         if now.same(after):
             return
         expected_absent = now is ABSENT and (before.kind is not after.kind or place != self._root / path)
         why = None if expected_absent else self._protected(path, now)
+        written = False
         if why is None:
-            self._write(place, source, after, after.mode)
+            written = self._write(place, source, after, after.mode, seen)
         elif why is _CHANGED and (merged := self._merged(change, place, now)) is not None:
-            self._write(place, merged, after, after.mode if now.mode == before.mode else now.mode)
-        else:
-            beside = self._beside(place)
-            self._write(beside, source, after, after.mode)
-            self._tell(path, why, beside)
+            mode = after.mode if now.mode == before.mode else now.mode
+            written = self._write(place, merged, after, mode, seen)
+        while not written:
+            if written := self._write(beside := self._beside(place), source, after, after.mode):
+                self._tell(path, why or _CHANGED, beside)
 
     def _protected(self, path: str, now: State) -> str | None:
         """Why what is at `path` may not be replaced."""
@@ -166,7 +174,10 @@ class Application:
             return None
         return merge(base, place.read_bytes(), source.read_bytes())
 
-    def _write(self, place: Path, content: bytes | Path, state: State, mode: int) -> None:
+    def _write(
+        self, place: Path, content: bytes | Path, state: State, mode: int, seen: _Stamp = None
+    ) -> bool:
+        """False if `place` is no longer as it was `seen`. Writing takes long enough for the user to save."""
         self._unlock(place.parent)
         new = place.with_name(f".opendot-{os.urandom(6).hex()}")
         try:
@@ -183,10 +194,14 @@ class Application:
                 # What the container made must not run with the user's identity for whoever starts it.
                 new.chmod(mode & ~(stat.S_ISUID | stat.S_ISGID))
             with self._freeing.later(place):
-                new.replace(place)
+                if _stamp(place) == seen:
+                    new.replace(place)
+                    return True
         except BaseException:
             new.unlink(missing_ok=True)
             raise
+        new.unlink()
+        return False
 
     def _folder(self, path: str) -> Path:
         """The real folder for this path's entries: made if missing, and beside whatever took its name."""
@@ -216,6 +231,15 @@ class Application:
 
     def _tell(self, path: str, why: str, beside: Path) -> None:
         self._notice(f"{path} {why}. It was kept; the sandbox's is in {beside.relative_to(self._root)}.")
+
+
+def _stamp(place: Path) -> _Stamp:
+    """What any save changes. None if nothing can be seen there."""
+    try:
+        info = place.lstat()
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
 
 
 def _inherit(old: Path, new: Path) -> None:
