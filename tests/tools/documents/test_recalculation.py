@@ -21,6 +21,7 @@ from tests.tools.documents.samples import as_excel_saves, changed_parts, filled,
         ("=SUM($A$3:A1)", 6, 9),
         ("=SUM(data!A1:XA3)", 6, 9),
         ("=SUM(A1:INDEX(A3:A3,1))", 6, 9),
+        ("=SUM(A1:INDEX(second,1))", 3, 6),
         ("=OFFSET(A1,1,0)", 2, 5),
         ('=INDIRECT("A2")', 2, 5),
         ('=INDIRECT("second")', 2, 5),
@@ -213,6 +214,25 @@ def test_filled_columns_with_exceptions_get_the_values_that_libreoffice_gets(lib
         assert "Without" not in report
     for ours, theirs in zip(states.values(), libreoffice(states, "xlsx"), strict=True):
         assert values(ours) == pytest.approx(values(theirs))
+
+
+@pytest.mark.parametrize(
+    ("formula", "length"),
+    [
+        ("=SUM(A{}:INDEX(A:A,60))", 60),
+        ("=SUM(INDEX($A$1:$A$60,60):Data!A{})", 60),
+        ("=IFERROR(SUM(A{}:INDEX(Data!A:A,60)),0)", 60),
+        ('=SUMIF($C:$C,"x",A{})', 3),
+        ('=3*AVERAGEIF($C:$C,"x", A{})', 3),
+    ],
+)
+def test_filled_ranges_that_start_at_equal_values_each_get_their_own_result(formula, length):
+    numbers = [row if row > 25 else 1 for row in range(1, 61)]
+    cells = {f"A{row}": number for row, number in enumerate(numbers, 1)} | {"C1": "x", "C2": "x"}
+    cells |= {f"B{row}": formula.format(row) for row in range(1, 51)}
+    saved = values(edit_cell(filled(cells), "C3", "x")[0])
+    expected = [sum(numbers[start : start + length]) for start in range(50)]
+    assert [saved[f"B{row}"] for row in range(1, 51)] == pytest.approx(expected)
 
 
 def test_a_formula_that_does_not_parse_costs_no_other_its_value():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opendot.tools.documents.sheets.addresses import MAX_COLUMN, MAX_ROW, area_of
-from opendot.tools.documents.sheets.references import TOKEN, function_name
+from opendot.tools.documents.sheets.references import RESIZES_RANGE, TOKEN, function_name
 
 _ONE_VALUE_EACH = """
 ABS CEILING CHAR CLEAN CODE CONCATENATE COS DATE DATEDIF DATEVALUE DAY DAYS EXACT EXP FIND FLOOR FV HOUR INT
@@ -93,6 +93,8 @@ def _arguments(pieces: Iterator[re.Match[str]], result: Rewritten) -> list[_Term
 
 
 def _expression(terms: list[_Term], result: Rewritten) -> _Term:
+    if any(term.text == ":" for term in terms):
+        terms = list(map(_anchored, terms))
     shape = _largest(terms)
     result.on_arrays |= shape != _ONE and sum(not term.text.isspace() for term in terms) > 1
     parts = [""]  # operands and operators, in turn
@@ -112,6 +114,8 @@ def _call(stored: str, arguments: list[_Term], result: Rewritten) -> _Term:
     if name in ("ROW", "COLUMN") and first.shape != _ONE and (area := area_of(first.text.rpartition("!")[2])):
         shape, start = ((first.shape[0], 1), area.top) if name == "ROW" else ((1, first.shape[1]), area.left)
         return _Term(f"SEQUENCE({shape[0]},{shape[1]},{start})", shape)
+    if name in RESIZES_RANGE:
+        arguments = [*arguments[:2], *map(_anchored, arguments[2:])]
     single = _SINGLE_ARGUMENTS.get(name, ())
     if arrays := {n: term for n, term in enumerate(arguments) if term.shape != _ONE and n in single}:
         return _repeated(stored, arguments, arrays, result)
@@ -119,6 +123,20 @@ def _call(stored: str, arguments: list[_Term], result: Rewritten) -> _Term:
     shape = _largest(arguments) if not name or name in _PASSES_ARRAYS_ON else _ONE
     text = f"{stored}({','.join(argument.text for argument in arguments)})"
     return _Term(text, _UNKNOWN if name in _ARRAY_MAKERS else shape)
+
+
+def _anchored(term: _Term) -> _Term:
+    """For a cell that stands for the start of a range.
+
+    Down a fill, the engine reuses a result wherever the relative cells hold the same values.
+    """
+
+    def token(match: re.Match[str]) -> str:
+        if not (cells := match["cells"]):
+            return match[0]
+        return (match["sheet"] or "") + re.sub(r"\$?([A-Za-z]+|\d+)", r"$\1", cells)
+
+    return _Term(TOKEN.sub(token, term.text), term.shape)
 
 
 def _repeated(stored: str, arguments: list[_Term], arrays: dict[int, _Term], result: Rewritten) -> _Term:

@@ -35,7 +35,7 @@ TOKEN = re.compile(
 _ITEM = re.compile(rf"\[({_INNER}*)\]|([^\[\],:\s][^\[\],:]*)")
 _STORED_PREFIX = re.compile(r"^(?:_xlfn\.|_xlws\.)+", re.IGNORECASE)
 _COMPUTED_REFERENCE = {"INDIRECT", "OFFSET"}
-_RESIZES_RANGE = {"SUMIF", "AVERAGEIF"}
+RESIZES_RANGE = {"SUMIF", "AVERAGEIF"}
 _MAX_NAME_DEPTH, _MAX_NAMES = 16, 2000
 
 
@@ -101,10 +101,10 @@ def resolve(book: Book, sheet: Sheet, row: int, column: int, text: str) -> Resol
             found.areas += [(each, area) for each in sheets]
             whole = area.bottom == MAX_ROW or area.right == MAX_COLUMN
             cells = match["cells"] if whole or area.is_cell else str(area)  # the engine rejects A3:A1
-            return ",".join(f"{quoted(each.name)}!{cells}" for each in sheets) if match["sheet"] else cells
+            return ",".join(_on(each, cells, sheet) for each in sheets) if match["sheet"] else cells
         if kind == "items" and (columns := _table_area(book, sheet, row, column, match)):
             found.areas.append(columns)
-            return f"{quoted(columns[0].name)}!{columns[1]}"
+            return _on(columns[0], str(columns[1]), sheet)
         if kind == "function" and sheets:
             found.functions.append(function_name(match["function"]))
             found.anywhere |= found.functions[-1] in _COMPUTED_REFERENCE
@@ -126,7 +126,7 @@ def resolve(book: Book, sheet: Sheet, row: int, column: int, text: str) -> Resol
 
     found.text = plain(text, 0)
     del token  # or each formula leaves a cycle for the collector
-    if len(found.areas) > 1 and not _RESIZES_RANGE.isdisjoint(found.functions):
+    if len(found.areas) > 1 and not RESIZES_RANGE.isdisjoint(found.functions):
         # These stretch the range that they add up to the size of the one that they test.
         height = max(area.bottom - area.top for _, area in found.areas)
         width = max(area.right - area.left for _, area in found.areas)
@@ -135,6 +135,11 @@ def resolve(book: Book, sheet: Sheet, row: int, column: int, text: str) -> Resol
             for each, (top, left, _, _) in found.areas
         ]
     return found
+
+
+def _on(sheet: Sheet, cells: str, own: Sheet) -> str:
+    """The engine gives #REF! for A1:INDEX(...) if only one of the two ends names the formula's own sheet."""
+    return cells if sheet is own else f"{quoted(sheet.name)}!{cells}"
 
 
 def _sheets(book: Book, prefix: str) -> list[Sheet]:
