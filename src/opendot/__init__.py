@@ -19,5 +19,5 @@ else:  # so that `opendot log` does not pay for the agent
         tool="opendot.tools.tool",
     )
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = ["Agent", "OpendotError", "Workspace", "run_agent", "tool"]

@@ -1,8 +1,10 @@
+import errno
 import json
 import os
 import sqlite3
 import stat
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
@@ -11,6 +13,7 @@ import pytest
 
 from opendot import Workspace
 from opendot.errors import Cancelled, OpendotError, Refused
+from opendot.history import durable
 from opendot.history.database import Database
 from opendot.history.packing import Packer
 from opendot.settings import load
@@ -88,6 +91,25 @@ def test_one_damaged_block_among_many_stops_the_undo_and_is_named(ws):
     assert 1 <= len(upkeep.check(ws).records["action 000001"]) < 10  # one file, or all of its block
     flip_a_byte(pack)
     ws.undo()
+    assert walk(ws.root) == before
+
+
+def test_a_write_error_that_an_early_flush_meets_stops_the_undo(ws, monkeypatch):
+    if sys.platform != "linux":
+        pytest.skip("needs syncfs")
+    make(ws.root, {"a": "one"})
+    act(ws, "echo two > a")
+    before, failed, write = walk(ws.root), threading.Event(), durable.write_stream
+
+    def fail(folders):
+        failed.set()
+        raise OSError(errno.EIO, "Input/output error", ws.root)
+
+    monkeypatch.setattr(durable, "_WORTH_FLUSHING", 0)
+    monkeypatch.setattr(durable, "_sync_file_systems", fail)
+    monkeypatch.setattr(durable, "write_stream", lambda *given: (failed.wait(60), write(*given)))
+    with pytest.raises(OpendotError, match=r"Input/output error\. Nothing was changed"):
+        ws.undo()
     assert walk(ws.root) == before
 
 

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, groupby, starmap
 from operator import attrgetter
 from pathlib import Path
@@ -93,38 +94,38 @@ class Contents:
         return [rows.get(digest) or _Row(0, 0, 0, digest) for digest in digests]
 
     def _stream(self, row: _Row, slices: Iterable[memoryview | None]) -> Iterator[memoryview]:
-        whole = None
-        if row.chunks is not None:
-            whole, slices = blake3(), self._slices(self._rows(split_digests(row.chunks)))
-        for data in slices:
+        """It hashes on the caller's thread: passing the GIL to another costs more than a small file's hash."""
+        whole = blake3()
+        for data in slices if row.chunks is None else self._slices(self._rows(split_digests(row.chunks))):
             if data is None:
                 raise Damaged
-            if whole:
-                whole.update(data)
+            whole.update(data)
             yield data
-        if whole and whole.digest() != row.digest:
+        if whole.digest() != row.digest:
             raise Damaged
 
     def _slices(self, rows: list[_Row]) -> Iterator[memoryview | None]:
-        """Each row's verified slice of its block, or None. Other threads read ahead."""
+        """Each row's slice of its block, or None. Other threads read ahead."""
         runs = [list(run) for _, run in groupby(rows, attrgetter("block"))]
         if len(runs) == 1:
-            yield from _cut(self._kept(rows[0]), rows)
+            blocks: Iterable[bytes | None] = [self._kept(rows[0])]
         else:
-            yield from chain.from_iterable(ahead(map(self._cutter, _batches(runs))))
+            blocks = chain.from_iterable(ahead(map(self._loader, _batches([run[0] for run in runs]))))
+        for block, run in zip(blocks, runs, strict=True):
+            for row in run:
+                yield None if block is None else memoryview(block)[row.start : row.start + row.size]
 
     def _kept(self, row: _Row) -> bytes | None:
         """Contents that are asked for one by one tend to be neighbours."""
-        data = self._blocks.pop(row.block, None) or _load(self.database.packs, [self._with_frame(row)])[0]
+        data = self._blocks.pop(row.block, None) or self._loader([row])()[0]
         self._blocks[row.block] = data
         if len(self._blocks) > _BLOCKS_KEPT:
             del self._blocks[next(iter(self._blocks))]
         return data
 
-    def _cutter(self, runs: list[list[_Row]]) -> Callable[[], list[memoryview | None]]:
+    def _loader(self, rows: list[_Row]) -> Callable[[], list[bytes | None]]:
         """It needs no database, and so can run on any thread."""
-        packs, firsts = self.database.packs, [self._with_frame(run[0]) for run in runs]
-        return lambda: list(chain.from_iterable(map(_cut, _load(packs, firsts), runs)))
+        return partial(_load, self.database.packs, list(map(self._with_frame, rows)))
 
     def _with_frame(self, row: _Row) -> _Row:
         if row.pack is not None:
@@ -132,13 +133,13 @@ class Contents:
         return replace(row, frame=self.database.value("SELECT data FROM blocks WHERE id = ?", row.block))
 
 
-def _batches(runs: list[list[_Row]]) -> Iterator[list[list[_Row]]]:
+def _batches(rows: list[_Row]) -> Iterator[list[_Row]]:
     """Handing work to a thread costs as much as reading a small block."""
     start = size = 0
-    for end, run in enumerate(runs, 1):
-        size += run[0].block_size
-        if size >= _BATCH or end == len(runs):
-            yield runs[start:end]
+    for end, row in enumerate(rows, 1):
+        size += row.block_size
+        if size >= _BATCH or end == len(rows):
+            yield rows[start:end]
             start, size = end, 0
 
 
@@ -172,16 +173,6 @@ def _decompress(frame: bytes | None, size: int) -> bytes | None:
             block: bytes = _decompressors.own.decompress(frame)
             return block
     return None
-
-
-def _cut(block: bytes | None, rows: list[_Row]) -> list[memoryview | None]:
-    if block is None:
-        return [None] * len(rows)
-    whole = memoryview(block)
-    return [
-        data if blake3(data := whole[row.start : row.start + row.size]).digest() == row.digest else None
-        for row in rows
-    ]
 
 
 def _ends_well(stream: Iterator[memoryview]) -> bool:

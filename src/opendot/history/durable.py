@@ -4,9 +4,12 @@ import errno
 import fcntl
 import os
 import sys
-from collections.abc import Collection, Iterable
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 _MANY = 16
+_WORTH_FLUSHING, _FLUSH_EVERY = 1_000, 0.1
 _WRITE_BEHIND = 32 * 2**20
 
 
@@ -53,6 +56,29 @@ def sync(paths: Collection[str]) -> None:
             sync_handle(handle)
         finally:
             os.close(handle)
+
+
+@contextmanager
+def flushing(folder: str, files: int) -> Iterator[None]:
+    """Keeps the disk at work while many files are written, so that their sync has little left to wait for."""
+    if files <= _WORTH_FLUSHING or sys.platform != "linux":
+        yield
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    done = threading.Event()
+
+    def flush() -> None:
+        while not done.wait(_FLUSH_EVERY):
+            _sync_file_systems({folder})
+
+    with ThreadPoolExecutor(1, "opendot-flush") as pool:
+        flushed = pool.submit(flush)
+        try:
+            yield
+        finally:
+            done.set()
+    flushed.result()  # the kernel reports a failed write only once
 
 
 def _sync_file_systems(folders: set[str]) -> None:

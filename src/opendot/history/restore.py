@@ -10,7 +10,6 @@ The order is what makes it safe:
 
 import os
 import stat
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -23,6 +22,7 @@ from opendot.history.capture import lstat
 from opendot.history.contents import Damaged
 from opendot.history.disk import Disk
 from opendot.history.ledger import Mark
+from opendot.history.ownership import copy_attributes, give, may_remove
 from opendot.history.plan import DEFAULT_MODE
 from opendot.history.records import Entry
 from opendot.history.scope import Scope
@@ -31,7 +31,6 @@ from opendot.history.steps import How, Step, moves
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _BATCH, _THREADS = 200, 8
-_COPYFILE_ACL, _COPYFILE_XATTR = 1, 4
 
 
 class Journal(msgspec.Struct, frozen=True):
@@ -106,27 +105,31 @@ class Restore:
         rest = [(step, None) for step in staged if step.after.kind is Kind.LINK or step.path in linked]
         streams = self._contents.streams([step.after.data for step in files])
         written: dict[str, str] = {}
-        for step, stream in chain(((files[at], stream) for at, stream in streams), rest):
-            temporary = self._temporary[step.path]
-            try:
-                if step.after.kind is Kind.LINK:
-                    os.symlink(step.after.data, temporary)
-                    with suppress(OSError):
-                        os.lchown(temporary, step.after.owner, step.after.group)
-                    continue
-                if stream or not self._link(step, temporary, written):
-                    self._write(step, temporary, stream or self._contents.stream(step.after.data))
-                written[step.path] = temporary
-            except Damaged as error:
-                raise Damaged(f"The stored content of {step.path}") from error
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, step.path) from error
+        with durable.flushing(self._full(ROOT), len(files)):
+            for step, stream in chain(((files[at], stream) for at, stream in streams), rest):
+                try:
+                    self._stage(step, stream, written)
+                except Damaged as error:
+                    raise Damaged(f"The stored content of {step.path}") from error
+                except OSError as error:
+                    raise OSError(error.errno, error.strerror, step.path) from error
         durable.sync(written.values())
+
+    def _stage(self, step: Step, stream: Iterator[memoryview] | None, written: dict[str, str]) -> None:
+        temporary = self._temporary[step.path]
+        if step.after.kind is Kind.LINK:
+            os.symlink(step.after.data, temporary)
+            with suppress(OSError):
+                os.lchown(temporary, step.after.owner, step.after.group)
+            return
+        if stream or not self._link(step, temporary, written):
+            self._write(step, temporary, stream or self._contents.stream(step.after.data))
+        written[step.path] = temporary
 
     def _link(self, step: Step, temporary: str, written: dict[str, str]) -> bool:
         """False where a link cannot be made, and a copy has to do."""
         try:
-            if not _may_remove(step.after, os.path.dirname(temporary)):
+            if not may_remove(step.after, os.path.dirname(temporary)):
                 return False
             if going := self._moved_from.get(step.path):
                 self._confirm(going, going.before)
@@ -145,8 +148,8 @@ class Restore:
             durable.write_stream(handle, stream)
             in_place = before.kind is Kind.FILE or before.why is Why.NO_ROOM
             if in_place:
-                _copy_attributes(self._full(step.path), handle)
-            _give(handle, before if in_place else after)
+                copy_attributes(self._full(step.path), handle)
+            give(handle, before if in_place else after)
             if after.mode != DEFAULT_MODE:
                 os.fchmod(handle, after.mode)  # after chown, which clears setuid and setgid
             if not in_place and after.inode:
@@ -179,7 +182,7 @@ class Restore:
 
     def _finish_folder(self, step: Step) -> None:
         if step.how is not How.MODE:
-            _give(self._full(step.path), step.after)
+            give(self._full(step.path), step.after)
             os.utime(self._full(step.path), ns=(step.after.mtime, step.after.mtime))
         os.chmod(self._full(step.path), step.after.mode)
 
@@ -264,41 +267,8 @@ def _replaces_a_file(step: Step) -> bool:
     return step.how in (How.REPLACE, How.LINK) and step.before.kind is step.after.kind is Kind.FILE
 
 
-def _may_remove(file: State, folder: str) -> bool:
-    """In a sticky folder, a name for another user's file can be made but not taken away."""
-    user = os.geteuid()
-    if user in (0, file.owner):
-        return True
-    info = os.stat(folder)
-    return info.st_uid == user or not info.st_mode & stat.S_ISVTX
-
-
 def _is_folder(path: str) -> bool:
     try:
         return stat.S_ISDIR(os.lstat(path).st_mode)
     except OSError:
         return False
-
-
-def _give(file: int | str, state: State) -> None:
-    """Only root may give a file away. Others can still keep its group."""
-    info = os.stat(file)
-    if (info.st_uid, info.st_gid) != (state.owner, state.group):
-        for owner in (state.owner, -1):
-            with suppress(OSError):
-                os.chown(file, owner, state.group)
-                return
-
-
-def _copy_attributes(source: str, handle: int) -> None:
-    """Extended attributes, and the ACLs kept in them."""
-    with suppress(OSError):
-        if sys.platform == "darwin":
-            import ctypes
-
-            with open(source, "rb") as file:
-                ctypes.CDLL(None).fcopyfile(file.fileno(), handle, None, _COPYFILE_ACL | _COPYFILE_XATTR)
-        else:
-            for name in os.listxattr(source):
-                with suppress(OSError):
-                    os.setxattr(handle, name, os.getxattr(source, name))
