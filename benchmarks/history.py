@@ -113,7 +113,7 @@ def whole_processes(tree, scratch, files, runs, actions):
     settle()
     rows = {}
     for number in range(runs + 1):
-        edit = partial(append, [files[number]])
+        edit = partial(append, [files[number % len(files)]])
         snapshot, start = git.record(edit), process(sys.executable, "-c", "import typer, sqlite3")
         scan = timed(scanning.workspace.catch_up)
         scanning.record(edit)
