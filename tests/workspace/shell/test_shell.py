@@ -101,6 +101,11 @@ def test_a_daemon_counts_as_busy_and_ends_on_close(shell, project):
     assert not scratch.parent.exists()
 
 
+def test_a_command_that_timed_out_never_counts_as_a_success(shell):
+    outcome = shell.run("trap 'exit 0' TERM; sleep 600 & wait", timeout=0.3)
+    assert outcome.timed_out and outcome.status == 143
+
+
 def test_a_timeout_ends_an_endless_pipeline(shell, project):
     lifeline = Lifeline(project)
     outcome = shell.run(lifeline.HOLD + "sleep 600 | cat | cat", timeout=0.2)

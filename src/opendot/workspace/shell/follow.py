@@ -3,6 +3,7 @@
 import os
 import select
 import selectors
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -60,6 +61,8 @@ def follow(
     status = process.wait()
     if pipe is not None:
         _read_the_rest(pipe, take)
+    if ending != "exited" and status == 0:  # as from a pipeline whose first program was the first to be ended
+        status = 128 + signal.SIGTERM
     return status, ending
 
 

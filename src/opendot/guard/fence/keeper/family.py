@@ -37,7 +37,9 @@ class Family:
 
     def signal(self, leader: int | None, number: int) -> int:
         """Signals one command's processes, or with None all, and says how many there were."""
-        return sum(_send(pid, number) for pid in self._members(leader))
+        # The shell goes first, or it would take a child's end as its cue to run the next command.
+        members = sorted(self._members(leader), key=lambda pid: pid != leader)
+        return sum(_send(pid, number) for pid in members)
 
     def end_all(self) -> None:
         deadline = time.monotonic() + GRACE
